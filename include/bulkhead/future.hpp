@@ -1,0 +1,161 @@
+#pragma once
+
+#include <bulkhead/detail/future_state.hpp>
+#include <bulkhead/outcome.hpp>
+#include <bulkhead/time.hpp>
+
+#include <concepts>
+#include <coroutine>
+#include <stdexcept>
+#include <type_traits>
+#include <utility>
+
+namespace bulkhead {
+
+/// The outcome of one task. One thread uses it at a time, and it may outlive its executor.
+///
+/// Once it is ready, all that the task wrote is visible, its captures are destroyed and its slots
+/// are free. The exception is `timed_out`: THE BODY MAY STILL BE RUNNING.
+///
+/// `get`, `on_done` and `co_await` use the future up. After that, or a move, only `valid` and
+/// `admission` may be called; the rest throw `std::logic_error`.
+template <class R>
+class [[nodiscard]] Future {
+ public:
+  /// A future that has already failed with a refusal.
+  explicit Future(Admission refusal) noexcept : admission_(refusal) {}
+  Future(Admission admission, detail::ResultState<R>* state, detail::LaneCore* lane) noexcept
+      : admission_(admission), state_(state), lane_(lane) {}
+
+  Future(Future&& other) noexcept
+      : admission_(other.admission_),
+        state_(std::exchange(other.state_, nullptr)),
+        lane_(other.lane_),
+        valid_(std::exchange(other.valid_, false)) {}
+
+  Future& operator=(Future&& other) noexcept {
+    Future incoming(std::move(other));
+    std::swap(admission_, incoming.admission_);
+    std::swap(state_, incoming.state_);
+    std::swap(lane_, incoming.lane_);
+    std::swap(valid_, incoming.valid_);
+    return *this;
+  }
+
+  /// Never blocks, and the task still runs. A failure that nobody saw goes to `on_error`.
+  ~Future() {
+    if (state_ != nullptr) {
+      detail::abandon(*state_, admission_);
+    }
+  }
+
+  [[nodiscard]] bool valid() const noexcept { return valid_; }
+  Admission admission() const noexcept { return admission_; }
+  [[nodiscard]] bool ready() const { return !has_state() || detail::is_ready(*state_); }
+
+  /// Throws `would_deadlock`, and stays valid, if the task is in the caller's own lane and cannot
+  /// run beside the caller.
+  void wait() const {
+    if (has_state()) {
+      detail::wait(*state_, lane_);
+    }
+  }
+
+  /// True if the future is ready.
+  bool wait_for(Duration patience) const {
+    return !has_state() || detail::wait_for(*state_, patience);
+  }
+
+  /// Waits, then gives the result, rethrows what the task threw, or throws `Error`.
+  R get() {
+    wait();
+    Future used(std::move(*this));
+    if (used.state_ == nullptr) {
+      throw Error(used.admission_);
+    }
+    if (used.state_->reason != Reason::none) {
+      detail::rethrow(*std::exchange(used.state_, nullptr), used.admission_);
+    }
+    return used.state_->take();
+  }
+
+  /// Hands `callback` this future once it is ready: at once if it already is, and otherwise on the
+  /// thread that ends the task. That is its worker; the caller of `reset`, `dispose`,
+  /// `request_stop` or a permit's `release`; or, when time ends it, the executor's notifier.
+  /// What the callback throws is discarded.
+  template <class Callback>
+    requires std::invocable<std::decay_t<Callback>&, Future&&>
+  void on_done(Callback&& callback) {
+    using Node = CallbackNode<std::decay_t<Callback>>;
+    const bool refused = !has_state();
+    auto* node = detail::build<Node>(detail::allocate_record(detail::lines_of<Node>),
+                                     std::forward<Callback>(callback));
+    node->future.fill([this] { return std::move(*this); });
+    if (refused || !detail::attach(*node->future.get().state_, *node)) {
+      node->resume(*node);
+    }
+  }
+
+  /// The coroutine resumes exactly once, on the thread that `on_done` would use, with what `get`
+  /// gives or throws. It must not be destroyed while another thread may be resuming it.
+  auto operator co_await() { return Awaiter(std::move(*this)); }
+
+ private:
+  template <class Callback>
+  struct CallbackNode : detail::Continuation {
+    CallbackNode() noexcept : detail::Continuation{&deliver} {}
+
+    static void deliver(detail::Continuation& base) noexcept {
+      auto& self = static_cast<CallbackNode&>(base);
+      try {
+        static_cast<void>(std::invoke(self.fn.get(), std::move(self.future.get())));
+      } catch (...) {  // The thread that ended the task has other work to finish.
+      }
+      self.future.destroy();
+      self.fn.destroy();
+      detail::free_record(&self, detail::lines_of<CallbackNode>);
+    }
+
+    detail::Box<Future, detail::cache_line> future;
+    detail::CallableBox<Callback> fn;
+  };
+
+  class Awaiter : detail::Continuation {
+   public:
+    explicit Awaiter(Future future) noexcept
+        : detail::Continuation{&wake}, future_(std::move(future)) {}
+
+    [[nodiscard]] bool await_ready() const { return future_.ready(); }
+    bool await_suspend(std::coroutine_handle<> coroutine) noexcept {
+      coroutine_ = coroutine;
+      return detail::attach(*future_.state_, *this);
+    }
+    R await_resume() { return future_.get(); }
+
+   private:
+    static void wake(detail::Continuation& base) noexcept {
+      try {
+        static_cast<Awaiter&>(base).coroutine_.resume();
+      } catch (...) {  // Discarded, as from a callback.
+      }
+    }
+
+    Future future_;
+    std::coroutine_handle<> coroutine_;
+  };
+
+  /// False for a refusal.
+  [[nodiscard]] bool has_state() const {
+    if (!valid_) {
+      throw std::logic_error("bulkhead: this future was moved from or used up");
+    }
+    return state_ != nullptr;
+  }
+
+  Admission admission_;
+  detail::ResultState<R>* state_ = nullptr;
+  detail::LaneCore* lane_ = nullptr;  // May dangle: it is only compared with the caller's lane.
+  bool valid_ = true;
+};
+
+}  // namespace bulkhead

@@ -1,0 +1,80 @@
+#pragma once
+
+#include <bulkhead/detail/export.hpp>
+#include <bulkhead/future.hpp>
+#include <bulkhead/permit.hpp>
+#include <bulkhead/stats.hpp>
+#include <bulkhead/submitter.hpp>
+#include <bulkhead/task_options.hpp>
+
+#include <chrono>
+#include <cstddef>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace bulkhead {
+
+/// New limits for a lane. An unset field stays as it is.
+struct Limits {
+  std::optional<int> max_concurrency{};
+  std::optional<int> queue_capacity{};
+};
+
+/// A copyable handle to one lane. Every call is thread-safe. A handle may outlive its executor,
+/// and then refuses as `closed`. `Submitter` has the submitting calls.
+class BULKHEAD_API Lane : public Submitter {
+ public:
+  Lane(std::shared_ptr<detail::Core> core, detail::LaneCore& lane) noexcept
+      : Submitter(std::move(core), &lane) {}
+
+  [[nodiscard]] const std::string& name() const noexcept;
+  [[nodiscard]] std::size_t index() const noexcept;
+  [[nodiscard]] int max_concurrency() const noexcept;
+  [[nodiscard]] int queue_capacity() const noexcept;
+
+  /// Tasks and permits that hold slots, whether or not a worker has started them.
+  [[nodiscard]] std::size_t active() const noexcept;
+  /// Tasks and permits that wait for slots.
+  [[nodiscard]] std::size_t pending() const noexcept;
+  /// At rest, true exactly when the next task of weight 1 would get `queue_full`.
+  [[nodiscard]] bool is_full() const noexcept;
+
+  /// Waits until the lane has no task, callback or permit. What they wrote is then visible.
+  /// Throws `would_deadlock` from one of this lane's own tasks or callbacks.
+  void drain() const;
+
+  /// Takes free slots now. Empty for any refusal. It never overtakes a task that waits.
+  [[nodiscard]] std::optional<Permit> try_acquire(const TaskOptions& options = defaults) const;
+  /// Queues for slots, in order with the lane's tasks. It needs no worker.
+  Future<Permit> acquire(const TaskOptions& options = defaults) const;
+
+  /// Changes the limits at once. Active tasks keep their slots and pending ones their places, but
+  /// one that is now too heavy ever to run is dropped as `bad_weight`. A value that is out of range
+  /// or above its ceiling throws `std::invalid_argument` and changes nothing.
+  void set_limits(const Limits& limits) const;
+
+  /// Gives out no more slots until `resume`. Active tasks go on, and the queue still fills.
+  /// `drain` waits for a paused queue; `shutdown` resumes it.
+  void pause() const;
+  void resume() const;
+
+  /// Refuses new tasks as `closed` until `open`. What was accepted still runs.
+  void close() const;
+  void open() const;
+
+  /// The heaviest keys of the last minute or so, refused work included, heaviest first.
+  [[nodiscard]] std::vector<HotKey> hot_keys() const;
+
+  /// When there will be room, going by the recent drain rate. Zero if there is room now. If the
+  /// lane has stopped draining, how long it has been stuck, at most a minute.
+  [[nodiscard]] std::chrono::nanoseconds retry_after() const noexcept;
+};
+
+namespace this_task {
+/// The lane whose task or callback the calling thread is running, if any.
+BULKHEAD_API std::optional<Lane> lane() noexcept;
+}  // namespace this_task
+
+}  // namespace bulkhead

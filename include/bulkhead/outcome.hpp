@@ -1,0 +1,79 @@
+#pragma once
+
+#include <bulkhead/detail/export.hpp>
+
+#include <cstddef>
+#include <cstdint>
+#include <exception>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+
+namespace bulkhead {
+
+/// Why a task was refused, failed or was dropped.
+enum class Reason : std::uint8_t {
+  none,
+  queue_full,      ///< Refused: every slot and every queue place is taken.
+  no_slot,         ///< Refused: a `try_` call found no free slot.
+  bad_weight,      ///< The weight is below 1 or above the lane's `max_concurrency`.
+  bad_route,       ///< Refused: no lane takes the key.
+  empty_task,      ///< Refused: an empty `std::function` or a null function pointer.
+  closed,          ///< The lane is closed, or the executor is ending.
+  reset,           ///< Dropped by `Executor::reset`.
+  threw,           ///< Failed: the body threw.
+  would_deadlock,  ///< The call would wait for its own caller.
+  cancelled,       ///< Its stop token was stopped before it started.
+  expired,         ///< Its `max_wait` or `deadline` passed before it started.
+  timed_out,       ///< Failed: its `timeout` or `deadline` passed while it ran.
+};
+
+inline constexpr std::size_t reason_count = static_cast<std::size_t>(Reason::timed_out) + 1;
+
+/// The enumerator's name, such as "queue_full".
+BULKHEAD_API std::string_view to_string(Reason reason) noexcept;
+
+/// The answer at the door: true if the task was accepted. It may outlive the executor.
+class [[nodiscard]] Admission {
+ public:
+  /// `lane` must live as long as the process, as the library's lane names do.
+  Admission(const std::string* lane, Reason reason, int limit = 0) noexcept
+      : lane_(lane), limit_(limit), reason_(reason) {}
+
+  explicit operator bool() const noexcept { return reason_ == Reason::none; }
+  [[nodiscard]] Reason reason() const noexcept { return reason_; }
+  /// The lane's name, or "" for `bad_route`.
+  [[nodiscard]] const std::string& lane() const noexcept { return *lane_; }
+  /// The limit behind a refusal: `queue_capacity` for `queue_full`, else `max_concurrency`.
+  [[nodiscard]] int limit() const noexcept { return limit_; }
+
+ private:
+  const std::string* lane_;
+  int limit_;
+  Reason reason_;
+};
+
+/// Thrown by `Future::get` for a task that was refused, dropped or timed out, and by calls that
+/// would deadlock.
+class BULKHEAD_API Error : public std::runtime_error {
+ public:
+  Error(Reason reason, std::string lane, const std::string& message);
+  /// The error for a refusal. Its message names the lane and the limit.
+  explicit Error(const Admission& refusal);
+
+  [[nodiscard]] Reason reason() const noexcept { return reason_; }
+  [[nodiscard]] const std::string& lane() const noexcept { return lane_; }
+
+ private:
+  Reason reason_;
+  std::string lane_;
+};
+
+/// What `Options::on_error` is told of an accepted task whose bad end nobody else will see.
+struct Failure {
+  std::string lane{};
+  Reason reason = Reason::none;
+  std::exception_ptr exception{};  ///< What the body threw, or else an `Error`.
+};
+
+}  // namespace bulkhead

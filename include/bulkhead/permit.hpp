@@ -1,0 +1,55 @@
+#pragma once
+
+#include <bulkhead/detail/export.hpp>
+
+#include <cstdint>
+#include <utility>
+
+namespace bulkhead {
+
+namespace detail {
+class LaneCore;
+struct Watched;
+
+/// Which slots a permit holds.
+struct Grant {
+  LaneCore* lane = nullptr;
+  Watched* timer = nullptr;  // Only if a timeout may take the slots back.
+  std::uint64_t ticket = 0;  // Only if the permit's entry may still be in the lane's ring.
+  int weight = 0;
+};
+
+BULKHEAD_API void release(const Grant& grant) noexcept;
+}  // namespace detail
+
+/// Slots of a lane, held with no thread: for asynchronous I/O. It counts as an active task.
+///
+/// It may be moved to, and released on, any thread. Releasing it after a timeout took its slots
+/// back, or after the executor has gone, is harmless.
+class [[nodiscard]] Permit {
+ public:
+  /// Holds nothing.
+  Permit() noexcept = default;
+  explicit Permit(const detail::Grant& grant) noexcept : grant_(grant) {}
+  Permit(Permit&& other) noexcept : grant_(std::exchange(other.grant_, {})) {}
+
+  Permit& operator=(Permit&& other) noexcept {
+    Permit incoming(std::move(other));
+    std::swap(grant_, incoming.grant_);
+    return *this;
+  }
+
+  ~Permit() { release(); }
+
+  /// Frees the slots, and may run the callbacks of permits that waited for them. Repeatable.
+  void release() noexcept {
+    if (grant_.lane != nullptr) {
+      detail::release(std::exchange(grant_, {}));
+    }
+  }
+
+ private:
+  detail::Grant grant_;
+};
+
+}  // namespace bulkhead

@@ -1,0 +1,152 @@
+#pragma once
+
+#include <bulkhead/detail/submission.hpp>
+#include <bulkhead/future.hpp>
+#include <bulkhead/key.hpp>
+#include <bulkhead/outcome.hpp>
+#include <bulkhead/task_options.hpp>
+
+#include <cstddef>
+#include <memory>
+#include <optional>
+#include <type_traits>
+#include <utility>
+
+namespace bulkhead {
+
+/// The submitting calls that `Executor` and `Lane` share. Each has four forms:
+/// `(key, fn)`, `(key, fn, options)`, `(fn)` and `(fn, options)`.
+///
+/// An executor routes by the key, and round-robin without one. A lane takes every task itself, and
+/// counts the key only towards `hot_keys`.
+///
+/// `fn` is a `std::function` or any callable, move-only too, that takes nothing or a
+/// `std::stop_token`. The token tells of its timeout, its `stop` and the end of a shutdown's grace.
+///
+/// All are thread-safe. They never run a task, never throw for overload, and block only for
+/// `wait_for_room`. They throw only what copying `fn` or the context hook throws, or `bad_alloc`.
+/// A refused `fn` still holds its value. What the caller wrote before is visible to the task.
+class BULKHEAD_API Submitter {
+  using Mode = detail::Submission::Mode;
+
+ public:
+  /// Fire and forget. If the task fails or is dropped, `Options::on_error` is told.
+  template <detail::Callable F>
+  Admission post(Key key, F&& fn, const TaskOptions& options = defaults) const {
+    return post_as(start(&key, options, Mode::may_queue), std::forward<F>(fn));
+  }
+  template <detail::Callable F>
+  Admission post(F&& fn, const TaskOptions& options = defaults) const {
+    return post_as(start(nullptr, options, Mode::may_queue), std::forward<F>(fn));
+  }
+
+  /// As `post`, but takes a free slot now or says `no_slot`. It never queues.
+  template <detail::Callable F>
+  Admission try_post(Key key, F&& fn, const TaskOptions& options = defaults) const {
+    return post_as(start(&key, options, Mode::slot_or_nothing), std::forward<F>(fn));
+  }
+  template <detail::Callable F>
+  Admission try_post(F&& fn, const TaskOptions& options = defaults) const {
+    return post_as(start(nullptr, options, Mode::slot_or_nothing), std::forward<F>(fn));
+  }
+
+  /// A refusal is a future that has already failed.
+  template <detail::Callable F>
+  Future<detail::ResultOf<F>> run(Key key, F&& fn, const TaskOptions& options = defaults) const {
+    return run_as(start(&key, options, Mode::may_queue), std::forward<F>(fn));
+  }
+  template <detail::Callable F>
+  Future<detail::ResultOf<F>> run(F&& fn, const TaskOptions& options = defaults) const {
+    return run_as(start(nullptr, options, Mode::may_queue), std::forward<F>(fn));
+  }
+
+  /// As `run`, but never queues. Empty only for `no_slot`.
+  template <detail::Callable F>
+  [[nodiscard]] std::optional<Future<detail::ResultOf<F>>> try_run(
+      Key key, F&& fn, const TaskOptions& options = defaults) const {
+    return unless_no_slot(run_as(start(&key, options, Mode::slot_or_nothing), std::forward<F>(fn)));
+  }
+  template <detail::Callable F>
+  [[nodiscard]] std::optional<Future<detail::ResultOf<F>>> try_run(
+      F&& fn, const TaskOptions& options = defaults) const {
+    return unless_no_slot(
+        run_as(start(nullptr, options, Mode::slot_or_nothing), std::forward<F>(fn)));
+  }
+
+  /// Posts the callables of a range to one lane, in order and with one wake-up, until one is
+  /// refused. Returns how many were accepted; the rest are untouched. It copies them, or moves
+  /// them if they cannot be copied or the range's iterators give rvalues.
+  template <class Range>
+  [[nodiscard]] std::size_t post_bulk(Key key, Range&& tasks,
+                                      const TaskOptions& options = defaults) const {
+    return post_each(start(&key, options, Mode::may_queue), tasks);
+  }
+  template <class Range>
+    requires(!std::is_convertible_v<Range, Key>)
+  [[nodiscard]] std::size_t post_bulk(Range&& tasks, const TaskOptions& options = defaults) const {
+    return post_each(start(nullptr, options, Mode::may_queue), tasks);
+  }
+
+ protected:
+  Submitter(std::shared_ptr<detail::Core> core, detail::LaneCore* lane) noexcept
+      : core_(std::move(core)), lane_(lane) {}
+  // No moves: a handle that was moved from stays usable.
+  Submitter(const Submitter&) = default;
+  Submitter& operator=(const Submitter&) = default;
+  ~Submitter() = default;
+
+  detail::Submission start(const Key* key, const TaskOptions& options, Mode mode) const noexcept {
+    return {core_.get(), lane_, key, &options == &defaults ? nullptr : &options, mode};
+  }
+
+  // Known by its address, so that the plain path reads none of its fields.
+  static const TaskOptions defaults;
+
+  std::shared_ptr<detail::Core> core_;
+  detail::LaneCore* lane_;  // Null in an executor.
+
+ private:
+  template <class F>
+  static Admission post_as(detail::Submission submission, F&& fn) {
+    return detail::submit<detail::Posted<std::decay_t<F>>>(submission, std::forward<F>(fn));
+  }
+
+  template <class F>
+  static Future<detail::ResultOf<F>> run_as(detail::Submission submission, F&& fn) {
+    using Record = detail::Promised<std::decay_t<F>>;
+    const Admission admission = detail::submit<Record>(submission, std::forward<F>(fn));
+    if (!admission) {
+      return Future<detail::ResultOf<F>>(admission);
+    }
+    return {admission, std::launder(static_cast<Record*>(submission.record)), submission.lane};
+  }
+
+  template <class R>
+  static std::optional<Future<R>> unless_no_slot(Future<R> future) {
+    if (future.admission().reason() == Reason::no_slot) {
+      return std::nullopt;
+    }
+    return future;
+  }
+
+  template <class Range>
+  static std::size_t post_each(detail::Submission submission, Range& tasks) {
+    submission.in_bulk = true;
+    struct WakeAtExit {
+      detail::Submission& bulk;
+      ~WakeAtExit() { detail::finish_bulk(bulk); }
+    } const wake{submission};
+    std::size_t accepted = 0;
+    for (auto&& task : tasks) {
+      using F = std::decay_t<decltype(task)>;
+      using Passed = std::conditional_t<std::is_copy_constructible_v<F>, decltype(task), F&&>;
+      if (!detail::submit<detail::Posted<F>>(submission, static_cast<Passed>(task))) {
+        break;
+      }
+      ++accepted;
+    }
+    return accepted;
+  }
+};
+
+}  // namespace bulkhead

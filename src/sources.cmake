@@ -1,0 +1,2 @@
+set(bulkhead_sources
+  api/outcome.cpp)
