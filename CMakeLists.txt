@@ -1,19 +1,40 @@
 cmake_minimum_required(VERSION 3.22)
 project(bulkhead VERSION 0.1.0 DESCRIPTION "An executor with isolated lanes" LANGUAGES CXX)
 
-list(APPEND CMAKE_MODULE_PATH "${PROJECT_SOURCE_DIR}/tools/cmake")
-
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
 endif()
 
-option(BUILD_TESTING "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+# A project that embeds this one gets the libraries alone, and keeps BUILD_TESTING for itself.
+if(PROJECT_IS_TOP_LEVEL)
+  option(BUILD_TESTING "Build the tests" ON)
+  set(programs_by_default AUTO)
+else()
+  set(BUILD_TESTING OFF)
+  set(programs_by_default OFF)
+endif()
 option(BULKHEAD_BENCHMARKS "Build the benchmarks" OFF)
+option(BULKHEAD_INSTALL "Generate the install rules" ${PROJECT_IS_TOP_LEVEL})
+option(BULKHEAD_STRICT "Turn warnings on, as errors" OFF)
+option(BULKHEAD_OPTIMIZE_CORE "Optimize the core library even in a debug build" OFF)
+
+list(PREPEND CMAKE_MODULE_PATH "${PROJECT_SOURCE_DIR}/tools/cmake")
+include(BulkheadParts)
+include(BulkheadTargets)
+include(BulkheadInstall)
+
+if(BUILD_TESTING)
+  enable_testing()
+endif()
 
 add_subdirectory(src)
+bulkhead_optional_part(src/prometheus AUTO "bulkhead::prometheus")
+bulkhead_optional_part(src/config AUTO "bulkhead::config")
+bulkhead_optional_part(src/asio AUTO "bulkhead::asio")
+bulkhead_optional_part(tools/cli ${programs_by_default} "the command-line tool")
+bulkhead_optional_part(tools/examples ${programs_by_default} "the examples")
 
-if(BUILD_TESTING AND PROJECT_IS_TOP_LEVEL)
-  enable_testing()
+if(BUILD_TESTING)
   add_subdirectory(tests)
 endif()
 if(BULKHEAD_BENCHMARKS)

@@ -4,15 +4,22 @@ find_package(ConcurrentQueue REQUIRED)
 find_package(xxHash REQUIRED)
 
 include(sources.cmake)
-add_library(bulkhead ${bulkhead_sources})
-add_library(bulkhead::bulkhead ALIAS bulkhead)
+bulkhead_add_library(bulkhead ${bulkhead_sources})
 target_compile_features(bulkhead PUBLIC cxx_std_20)
 target_include_directories(bulkhead
   PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+         $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>
   PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_include_directories(bulkhead SYSTEM
   PRIVATE ${ConcurrentQueue_INCLUDE_DIR} ${xxHash_INCLUDE_DIR})
 target_link_libraries(bulkhead PUBLIC Threads::Threads PRIVATE TBB::tbb)
+# Threads run this library's thread-local destructors as they exit, which may be after a dlclose.
+target_link_options(bulkhead PRIVATE LINKER:-z,nodelete)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   target_compile_options(bulkhead PRIVATE -mcx16 -mprfchw)
 endif()
+if(BULKHEAD_OPTIMIZE_CORE)
+  target_compile_options(bulkhead PRIVATE -O2)
+endif()
+
+bulkhead_install_library(bulkhead PACKAGES Threads TBB PKG_CONFIG tbb DEBIAN libtbb-dev)
