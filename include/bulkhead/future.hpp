@@ -144,6 +144,11 @@ class [[nodiscard]] Future {
     std::coroutine_handle<> coroutine_;
   };
 
+  /// For event loops. False if the future is ready, in which case `continuation` is not called.
+  friend bool resume_when_ready(Future& future, detail::Continuation& continuation) {
+    return future.has_state() && detail::attach(*future.state_, continuation);
+  }
+
   /// False for a refusal.
   [[nodiscard]] bool has_state() const {
     if (!valid_) {

@@ -1,0 +1,83 @@
+#pragma once
+
+#include <bulkhead/bulkhead.hpp>
+#include <bulkhead/detail/asio_library.hpp>
+#include <bulkhead/detail/asio_operation.hpp>
+
+#include <concepts>
+#include <type_traits>
+#include <utility>
+
+/// Tasks and permits as Asio operations: for standalone Asio, or for Boost.Asio if
+/// `BULKHEAD_BOOST_ASIO` is defined. They are thread-safe and take any completion token.
+///
+/// - The handler runs once, on its associated executor, and never inside the initiating call. That
+///   executor has work until then. A bare lambda has none of its own and so runs on Asio's system
+///   pool: wrap it in `bind_executor`.
+/// - The `std::exception_ptr` holds what `Future::get` would throw: an `Error` for a full lane or
+///   any other refusal, drop or timeout, or else what the task threw.
+/// - Any type of cancellation on the handler's slot acts as `TaskOptions::stop` does, and beside
+///   it. A task that has started is only asked to stop, and the handler waits for its end.
+/// - If the execution context is destroyed first, so is the handler, uncalled. The task still runs.
+///
+/// With a lazy token, such as `use_awaitable` or `deferred`, an executor or lane that was passed as
+/// an lvalue must live until the operation starts. All else is copied or moved.
+namespace bulkhead::asio {
+inline namespace BULKHEAD_ASIO_LIBRARY {
+
+template <class T>
+concept ExecutorOrLane = std::derived_from<std::remove_cvref_t<T>, Submitter>;
+
+template <class T>
+concept LaneHandle = std::same_as<std::remove_cvref_t<T>, Lane>;
+
+/// As `target.run(key, fn, options)`, where `key` and `options` may each be left out.
+///
+/// The signature is `void(std::exception_ptr, R)`, or `void(std::exception_ptr)` if `fn` returns
+/// nothing. Beside an error the value is `R()`. So an `R` with no default constructor comes in a
+/// `std::optional`, and a reference as an optional `std::reference_wrapper`.
+template <ExecutorOrLane Target, detail::Callable F, class Token>
+auto async_run(Target&& target, Key key, F&& fn, TaskOptions options, Token&& token) {
+  return detail::initiate<detail::ResultOf<F>>(
+      std::forward<Token>(token),
+      detail::run_later(std::forward<Target>(target), std::forward<F>(fn), key),
+      std::move(options));
+}
+
+template <ExecutorOrLane Target, detail::Callable F, class Token>
+auto async_run(Target&& target, Key key, F&& fn, Token&& token) {
+  return detail::initiate<detail::ResultOf<F>>(
+      std::forward<Token>(token),
+      detail::run_later(std::forward<Target>(target), std::forward<F>(fn), key));
+}
+
+template <ExecutorOrLane Target, detail::Callable F, class Token>
+auto async_run(Target&& target, F&& fn, TaskOptions options, Token&& token) {
+  return detail::initiate<detail::ResultOf<F>>(
+      std::forward<Token>(token),
+      detail::run_later(std::forward<Target>(target), std::forward<F>(fn)), std::move(options));
+}
+
+template <ExecutorOrLane Target, detail::Callable F, class Token>
+auto async_run(Target&& target, F&& fn, Token&& token) {
+  return detail::initiate<detail::ResultOf<F>>(
+      std::forward<Token>(token),
+      detail::run_later(std::forward<Target>(target), std::forward<F>(fn)));
+}
+
+/// As `lane.acquire(options)`. The signature is `void(std::exception_ptr, Permit)`.
+template <LaneHandle Target, class Token>
+auto async_acquire(Target&& lane, TaskOptions options, Token&& token) {
+  return detail::initiate<Permit>(std::forward<Token>(token),
+                                  detail::acquire_later(std::forward<Target>(lane)),
+                                  std::move(options));
+}
+
+template <LaneHandle Target, class Token>
+auto async_acquire(Target&& lane, Token&& token) {
+  return detail::initiate<Permit>(std::forward<Token>(token),
+                                  detail::acquire_later(std::forward<Target>(lane)));
+}
+
+}  // namespace BULKHEAD_ASIO_LIBRARY
+}  // namespace bulkhead::asio

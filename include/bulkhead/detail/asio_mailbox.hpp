@@ -1,0 +1,264 @@
+#pragma once
+
+#include <bulkhead/detail/asio_library.hpp>
+#include <bulkhead/detail/future_state.hpp>
+#include <bulkhead/detail/pooled.hpp>
+#include <bulkhead/detail/task.hpp>
+
+#include <atomic>
+#include <memory>
+#include <mutex>
+#include <type_traits>
+#include <typeinfo>
+#include <utility>
+
+// How finished tasks reach an Asio execution context. Each context has one mailbox.
+//
+// Batches. Posting every completion makes workers and the loop fight for the scheduler's mutex.
+// So a worker pushes onto a stack, and only the one that finds it empty posts to the `io_context`.
+// Before the loop calls a handler that has others behind it, it posts a helper. If that handler
+// blocks or throws, another thread or the next `run` carries on with the rest.
+//
+// The context's end. Asio destroys waiting handlers with their context, and a task may end later
+// still. So the mailbox lists every operation, outlives the context, and posts only while it is
+// open. An operation is then abandoned twice, by the closing mailbox and by whoever would have
+// delivered it, and the second of them deletes it.
+namespace bulkhead::detail {
+inline namespace BULKHEAD_ASIO_LIBRARY {
+
+class Mailbox;
+
+/// A handler that waits for a future.
+class AsioOperation : public Continuation, public Pooled {
+ public:
+  AsioOperation(const AsioOperation&) = delete;
+  AsioOperation& operator=(const AsioOperation&) = delete;
+  virtual ~AsioOperation() = default;
+
+ protected:
+  AsioOperation(Continuation on_ready, std::shared_ptr<Mailbox> mailbox) noexcept
+      : Continuation(on_ready), mailbox_(std::move(mailbox)) {}
+
+  [[nodiscard]] Mailbox& mailbox() const noexcept { return *mailbox_; }
+
+ private:
+  friend class Mailbox;
+
+  /// Deletes the operation, then calls its handler.
+  virtual void complete() = 0;
+  /// Destroys all that refers to the context.
+  virtual void drop_handler() noexcept = 0;
+
+  void abandon() noexcept {
+    if (abandoned_once_.exchange(true, std::memory_order_acq_rel)) {
+      delete this;
+    }
+  }
+
+  std::shared_ptr<Mailbox> mailbox_;
+  AsioOperation* next_ = nullptr;   // Among the arrived, then among the ready.
+  AsioOperation* older_ = nullptr;  // Among the enrolled.
+  AsioOperation* newer_ = nullptr;
+  std::atomic<bool> abandoned_once_ = false;
+};
+
+class Mailbox : public std::enable_shared_from_this<Mailbox> {
+ public:
+  /// Must come before the operation is sent.
+  void enrol(AsioOperation& operation) noexcept {
+    const std::lock_guard lock(lists_);
+    operation.older_ = std::exchange(newest_, &operation);
+    if (operation.older_ != nullptr) {
+      operation.older_->newer_ = &operation;
+    }
+  }
+
+  /// Completes the operation on `loop`, which is this mailbox's context.
+  void send_in_batch(AsioOperation& operation, net::io_context& loop) {
+    AsioOperation* top = arrived_.load(std::memory_order_relaxed);
+    do {
+      operation.next_ = top;
+      // Pairs with the exchange in take_arrived().
+    } while (!arrived_.compare_exchange_weak(top, &operation, std::memory_order_acq_rel,
+                                             std::memory_order_relaxed));
+    if (top == nullptr) {
+      const std::shared_ptr<Mailbox> self = shared_from_this();
+      std::unique_ptr<Mailbox, AbandonArrived> batch(this, AbandonArrived{self});
+      if_open([&] {
+        net::post(loop, [&loop, batch = std::move(batch)]() mutable {
+          batch.release()->deliver_batch(loop);
+        });
+      });
+    }
+  }
+
+  /// Completes the operation on what `get_executor` gives, which is called only while the context
+  /// exists.
+  template <class GetExecutor>
+  void send_alone(AsioOperation& operation, GetExecutor get_executor) {
+    const std::shared_ptr<Mailbox> self = shared_from_this();
+    std::unique_ptr<AsioOperation, Abandon> single(&operation);
+    if_open([&] {
+      net::post(get_executor(), [single = std::move(single)]() mutable {
+        single->mailbox().strike_off(*single);
+        single.release()->complete();
+      });
+    });
+  }
+
+  /// The context is being destroyed, and no thread runs it.
+  void close() noexcept {
+    {
+      const std::lock_guard lock(posting_);
+      closed_ = true;
+    }
+    abandon_all(std::exchange(first_ready_, nullptr));
+    // No lock is held around a handler's destructor: it may release a permit or start more.
+    while (AsioOperation* operation = newest_) {
+      strike_off(*operation);
+      operation->drop_handler();
+      operation->abandon();
+    }
+  }
+
+ private:
+  // These two act when a post is destroyed without having run.
+  struct Abandon {
+    void operator()(AsioOperation* operation) const noexcept { operation->abandon(); }
+  };
+  struct AbandonArrived {
+    void operator()(Mailbox* /*same*/) const noexcept { abandon_all(mailbox->take_arrived()); }
+    std::shared_ptr<Mailbox> mailbox;
+  };
+
+  static void abandon_all(AsioOperation* list) noexcept {
+    while (list != nullptr) {
+      std::exchange(list, list->next_)->abandon();
+    }
+  }
+
+  /// The lock also keeps the context alive through the end of a post whose handler has already run.
+  template <class Post>
+  void if_open(Post post) {
+    const std::lock_guard lock(posting_);
+    if (!closed_) {
+      post();
+    }
+  }
+
+  /// Newest first.
+  AsioOperation* take_arrived() noexcept {
+    return arrived_.exchange(nullptr, std::memory_order_acq_rel);
+  }
+
+  void deliver_batch(net::io_context& loop) {
+    {
+      const std::lock_guard lock(lists_);
+      AsioOperation* const last = take_arrived();
+      AsioOperation* first = nullptr;
+      for (AsioOperation* rest = last; rest != nullptr;) {
+        AsioOperation* operation = std::exchange(rest, rest->next_);
+        operation->next_ = std::exchange(first, operation);
+      }
+      (first_ready_ == nullptr ? first_ready_ : last_ready_->next_) = first;
+      last_ready_ = last;
+    }
+    deliver_ready(loop);
+  }
+
+  void deliver_ready(net::io_context& loop) {
+    while (AsioOperation* operation = take_ready(loop)) {
+      operation->complete();
+    }
+  }
+
+  AsioOperation* take_ready(net::io_context& loop) {
+    const std::lock_guard lock(lists_);
+    AsioOperation* operation = first_ready_;
+    if (operation == nullptr) {
+      return nullptr;
+    }
+    if (operation->next_ != nullptr && !helper_posted_) {
+      net::post(loop, [this, &loop] { help(loop); });
+      helper_posted_ = true;
+    }
+    first_ready_ = operation->next_;
+    unlink(*operation);
+    return operation;
+  }
+
+  void help(net::io_context& loop) {
+    {
+      const std::lock_guard lock(lists_);
+      helper_posted_ = false;
+    }
+    deliver_ready(loop);
+  }
+
+  void strike_off(AsioOperation& operation) noexcept {
+    const std::lock_guard lock(lists_);
+    unlink(operation);
+  }
+
+  void unlink(AsioOperation& operation) noexcept {
+    (operation.newer_ == nullptr ? newest_ : operation.newer_->older_) = operation.older_;
+    if (operation.older_ != nullptr) {
+      operation.older_->newer_ = operation.newer_;
+    }
+  }
+
+  // Written by the threads that end tasks.
+  alignas(cache_line) std::atomic<AsioOperation*> arrived_ = nullptr;
+  std::mutex posting_;
+  bool closed_ = false;
+
+  // Written by the threads that start and complete operations.
+  alignas(cache_line) std::mutex lists_;
+  AsioOperation* newest_ = nullptr;
+  AsioOperation* first_ready_ = nullptr;
+  AsioOperation* last_ready_ = nullptr;
+  bool helper_posted_ = false;
+};
+
+/// Ties a mailbox to the life of a context.
+class MailboxService final : public net::execution_context::service {
+ public:
+  static inline net::execution_context::id id;
+
+  explicit MailboxService(net::execution_context& context) : service(context) {}
+
+  static const std::shared_ptr<Mailbox>& of(net::execution_context& context) {
+    return net::use_service<MailboxService>(context).mailbox_;
+  }
+
+ private:
+  void shutdown() override { mailbox_->close(); }
+
+  std::shared_ptr<Mailbox> mailbox_ = std::make_shared<Mailbox>();
+};
+
+template <class AsioExecutor>
+std::shared_ptr<Mailbox> mailbox_for(const AsioExecutor& executor) {
+  if constexpr (requires { MailboxService::of(net::query(executor, net::execution::context)); }) {
+    return MailboxService::of(net::query(executor, net::execution::context));
+  } else {
+    return std::make_shared<Mailbox>();  // No context, so nothing will close it.
+  }
+}
+
+/// Null unless `executor` is an `io_context`'s own, with no strand or other wrapper around it.
+template <class AsioExecutor>
+net::io_context* bare_loop_of(const AsioExecutor& executor) noexcept {
+  using Bare = net::io_context::executor_type;
+  if constexpr (std::is_same_v<AsioExecutor, Bare>) {
+    return &net::query(executor, net::execution::context);
+  } else if constexpr (requires { executor.template target<Bare>(); }) {
+    return executor.target_type() == typeid(Bare) ? bare_loop_of(*executor.template target<Bare>())
+                                                  : nullptr;
+  } else {
+    return nullptr;
+  }
+}
+
+}  // namespace BULKHEAD_ASIO_LIBRARY
+}  // namespace bulkhead::detail
