@@ -1,0 +1,12 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace bulkhead::series {
+
+/// A name as a label value. Prometheus rejects a whole scrape for one label that is not UTF-8, or
+/// for two equal series, so no two names give the same value and none gives `folded_lane`.
+std::string label_for(std::string_view name);
+
+}  // namespace bulkhead::series
