@@ -13,8 +13,13 @@ target_include_directories(bulkhead
 target_include_directories(bulkhead SYSTEM
   PRIVATE ${ConcurrentQueue_INCLUDE_DIR} ${xxHash_INCLUDE_DIR})
 target_link_libraries(bulkhead PUBLIC Threads::Threads PRIVATE TBB::tbb)
-# Threads run this library's thread-local destructors as they exit, which may be after a dlclose.
-target_link_options(bulkhead PRIVATE LINKER:-z,nodelete)
+# Threads run this library's code as they exit, which may be after a dlclose. So whichever shared
+# object holds that code, this one or a user's that links it statically, stays loaded.
+if(BUILD_SHARED_LIBS)
+  target_link_options(bulkhead PRIVATE LINKER:-z,nodelete)
+else()
+  target_link_options(bulkhead INTERFACE LINKER:-z,nodelete)
+endif()
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   target_compile_options(bulkhead PRIVATE -mcx16 -mprfchw)
 endif()
@@ -22,4 +27,4 @@ if(BULKHEAD_OPTIMIZE_CORE)
   target_compile_options(bulkhead PRIVATE -O2)
 endif()
 
-bulkhead_install_library(bulkhead PACKAGES Threads TBB PKG_CONFIG tbb DEBIAN libtbb-dev)
+bulkhead_install_library(bulkhead PACKAGES TBB PKG_CONFIG tbb DEBIAN libtbb-dev)

@@ -10,9 +10,15 @@ declare -A packages_for=(
   [cli]='libcli11-dev nlohmann-json3-dev libcpp-httplib-dev libfmt-dev'
   [examples]='libcli11-dev libfmt-dev'
   [gtest]='libgtest-dev libgmock-dev'
-  [test]='prometheus relacy-dev curl'
+  [test]='relacy-dev curl'
   [bench]='libbenchmark-dev libasio-dev libfmt-dev'
   [wrk]='wrk curl'
+  [clang]='clang-16|clang libclang-rt-16-dev|libclang-rt-dev'
+  [format]='clang-format-16|clang-format'
+  [tidy]='clang-tidy-16|clang-tidy jq'
+  [shellcheck]='shellcheck'
+  [packaging]='git dpkg-dev file'
+  [aarch64]='g++-aarch64-linux-gnu qemu-user'
 )
 
 is_installed() {
@@ -49,22 +55,46 @@ as_root() {
   fi
 }
 
+has_apt_for() {
+  command -v apt-get >/dev/null && return
+  echo "This needs your system's equivalents of these Debian packages: $*" >&2
+  return 1
+}
+
 # install_packages PURPOSE...
+# Stops with apt's error if that would remove a package.
 install_packages() {
   local purpose wanted=() missing
   for purpose; do
     read -ra missing <<<"${packages_for[$purpose]}"
     wanted+=("${missing[@]}")
   done
-  if ! command -v apt-get >/dev/null; then
-    echo "This needs your system's equivalents of these Debian packages: ${wanted[*]}" >&2
-    return
-  fi
+  has_apt_for "${wanted[@]}" || return 0
   [[ -n $(print_missing "${wanted[@]}") ]] || return 0
 
-  as_root apt-get update -qq >&2
+  # One unreachable source is no reason to stop: the install fails if it matters.
+  as_root apt-get update -qq >&2 || true
   mapfile -t missing < <(print_missing "${wanted[@]}" | sort -u)
   echo "Installing ${missing[*]}" >&2
   as_root env DEBIAN_FRONTEND=noninteractive \
-    apt-get install -qq --no-install-recommends "${missing[@]}" >&2
+    apt-get install -qq --no-install-recommends --no-remove "${missing[@]}" >&2
+}
+
+# unpack_packages FOLDER ARCHITECTURE PACKAGE...
+# Puts the packages' files in FOLDER, once, and changes nothing on the system: no service starts,
+# and apt learns of no other architecture.
+unpack_packages() {
+  local folder=$1 architecture=$2 package
+  shift 2
+  [[ ! -e $folder/unpacked ]] && has_apt_for "$@" || return 0
+  local apt=(apt-get -qq -o "APT::Architecture=$architecture" -o "APT::Architectures=$architecture"
+    -o "Dir::State::Lists=$folder/apt" -o "Dir::Cache=$folder/apt" -o "APT::Sandbox::User=root")
+  mkdir -p "$folder/apt/partial"
+  "${apt[@]}" update >&2 || true
+  (cd "$folder/apt" && "${apt[@]}" download "$@" >&2)
+  for package in "$folder"/apt/*.deb; do
+    dpkg-deb --extract "$package" "$folder"
+  done
+  rm -r "$folder/apt"
+  touch "$folder/unpacked"
 }

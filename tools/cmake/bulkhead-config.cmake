@@ -1,0 +1,43 @@
+# find_package(bulkhead [COMPONENTS prometheus config asio])
+#
+# Without COMPONENTS it defines every installed target whose own dependencies are found.
+
+# Sets bulkhead_<name>_FOUND, or else says why not in _bulkhead_problem.
+macro(_bulkhead_load name)
+  set(_bulkhead_problem "")
+  set(_bulkhead_needs "")
+  include("${CMAKE_CURRENT_LIST_DIR}/${name}-needs.cmake" OPTIONAL RESULT_VARIABLE _bulkhead_file)
+  if(NOT _bulkhead_file)
+    set(_bulkhead_problem "The component ${name} is not installed.")
+  endif()
+  foreach(_bulkhead_package IN LISTS _bulkhead_needs)
+    find_package(${_bulkhead_package} QUIET)
+    if(NOT ${_bulkhead_package}_FOUND)
+      set(_bulkhead_problem "bulkhead::${name} needs the package ${_bulkhead_package}.")
+    endif()
+  endforeach()
+  if(_bulkhead_problem)
+    set(bulkhead_${name}_FOUND FALSE)
+  else()
+    include("${CMAKE_CURRENT_LIST_DIR}/${name}-targets.cmake")
+    set(bulkhead_${name}_FOUND TRUE)
+  endif()
+endmacro()
+
+include(CMakeFindDependencyMacro)
+find_dependency(Threads)
+
+set(_bulkhead_components ${bulkhead_FIND_COMPONENTS})
+if(NOT _bulkhead_components)
+  set(_bulkhead_components prometheus config asio)
+endif()
+set(bulkhead_FIND_REQUIRED_bulkhead TRUE)
+
+foreach(_bulkhead_component bulkhead ${_bulkhead_components})
+  _bulkhead_load(${_bulkhead_component})
+  if(_bulkhead_problem AND bulkhead_FIND_REQUIRED_${_bulkhead_component})
+    set(bulkhead_FOUND FALSE)
+    set(bulkhead_NOT_FOUND_MESSAGE "${_bulkhead_problem}")
+    return()
+  endif()
+endforeach()
