@@ -1,0 +1,59 @@
+find_package(benchmark REQUIRED)
+find_package(TBB 2021 REQUIRED)
+find_package(ConcurrentQueue REQUIRED)
+
+bulkhead_add_program(bulkhead_bench
+  SOURCES
+    main.cpp
+    harness/chart.cpp
+    harness/measure.cpp
+    harness/report.cpp
+    harness/runner.cpp
+    harness/tally.cpp
+    contenders/asio.cpp
+    contenders/contender.cpp
+    contenders/ours.cpp
+    contenders/tbb.cpp
+    contenders/threads.cpp
+    rows/async.cpp
+    rows/bursts.cpp
+    rows/counters.cpp
+    rows/handoff.cpp
+    rows/isolation.cpp
+    rows/limits.cpp
+    rows/memory.cpp
+    rows/rows.cpp
+    rows/sweep.cpp
+    rows/tenants.cpp
+    rows/weights.cpp
+  LIBRARIES bulkhead::asio benchmark::benchmark TBB::tbb)
+target_include_directories(bulkhead_bench PRIVATE "${CMAKE_CURRENT_SOURCE_DIR}")
+target_include_directories(bulkhead_bench SYSTEM PRIVATE "${ConcurrentQueue_INCLUDE_DIR}")
+
+# Small units, because GCC stops inlining in a large one, and would at some contender's expense.
+set_target_properties(bulkhead_bench PROPERTIES UNITY_BUILD_MODE GROUP)
+file(GLOB harness_sources harness/*.cpp)
+file(GLOB row_sources rows/*.cpp)
+list(FILTER row_sources EXCLUDE REGEX "/async.cpp$")
+set_source_files_properties(main.cpp ${harness_sources} PROPERTIES UNITY_GROUP harness)
+set_source_files_properties(${row_sources} contenders/contender.cpp PROPERTIES UNITY_GROUP rows)
+
+# Two more peers, where CMAKE_PREFIX_PATH leads to them.
+find_package(Taskflow QUIET)
+if(Taskflow_FOUND)
+  target_sources(bulkhead_bench PRIVATE contenders/taskflow.cpp)
+  target_link_libraries(bulkhead_bench PRIVATE Taskflow::Taskflow)
+  target_compile_definitions(bulkhead_bench PRIVATE BULKHEAD_PERF_TASKFLOW)
+endif()
+
+find_package(folly QUIET)
+if(folly_FOUND)
+  # Its package file uses these and does not look for them.
+  set(GFLAGS_SHARED ON)
+  find_package(gflags REQUIRED)
+  find_package(glog REQUIRED)
+  find_package(Threads REQUIRED)
+  target_sources(bulkhead_bench PRIVATE contenders/folly.cpp)
+  target_link_libraries(bulkhead_bench PRIVATE Folly::folly glog::glog)
+  target_compile_definitions(bulkhead_bench PRIVATE BULKHEAD_PERF_FOLLY)
+endif()

@@ -1,0 +1,140 @@
+#include "contenders/contender.hpp"
+
+#include <bulkhead/bulkhead.hpp>
+
+#include <span>
+
+namespace perf {
+namespace {
+
+/// Every setting is the default but for the sizes.
+bulkhead::Options options_for(const Layout& layout) {
+  const auto lane_with = [&](int workers) {
+    bulkhead::LaneOptions lane{.max_concurrency = workers, .queue_capacity = layout.capacity};
+    if (layout.shared_workers != 0) {
+      lane.workers = 0;
+    }
+    return lane;
+  };
+  bulkhead::Options options{.partitions = static_cast<int>(layout.workers.size()),
+                            .each = lane_with(layout.workers.front()),
+                            .shared_workers = layout.shared_workers};
+  if (layout.workers.back() != layout.workers.front() || layout.last_in_background) {
+    options.partitions = static_cast<int>(layout.workers.size()) - 1;
+    bulkhead::LaneOptions& last = options.lanes.emplace_back(lane_with(layout.workers.back()));
+    last.name = "last";
+    if (layout.last_in_background) {
+      last.cpu = bulkhead::CpuClass::background;
+    }
+  }
+  return options;
+}
+
+/// False for a full lane. Any other refusal would be retried for ever.
+bool accepted(bulkhead::Admission admission) {
+  if (!admission && admission.reason() != bulkhead::Reason::queue_full) [[unlikely]] {
+    throw bulkhead::Error(admission);
+  }
+  return static_cast<bool>(admission);
+}
+
+class Lanes : public Pools {
+ public:
+  explicit Lanes(const Layout& layout) : executor_(options_for(layout)) {
+    for (std::size_t lane = 0; lane < executor_.lane_count(); ++lane) {
+      lanes_.push_back(executor_.lane(lane));
+    }
+  }
+  ~Lanes() override { executor_.drain(); }
+
+  void post(std::size_t lane, Job job) override {
+    require(accepted(lanes_[lane].post(std::move(job))), "the lane is full");
+  }
+
+  int increment(int value) override {
+    return lanes_.front().run([value] { return value + 1; }).get();
+  }
+
+  [[nodiscard]] std::size_t lane_of(std::string_view key, std::size_t /*lanes*/) const override {
+    return executor_.lane_for(key).index();
+  }
+
+  void submit(const Burst& burst) override {
+    switch (burst.feature) {
+      case Feature::plain:
+      case Feature::nested:
+      case Feature::nearly_full:
+        return post_each<Job>(burst);
+      case Feature::big_capture:
+        return post_each<BigTick>(burst);
+      case Feature::weight:
+        return post_with(burst, {.weight = heavy_weight});
+      case Feature::max_wait:
+        return post_with(burst, {.max_wait = long_wait});
+      case Feature::deadline:
+        return post_with(burst, {.deadline = Clock::now() + long_wait});
+      case Feature::stop_token:
+        return post_with(burst, {.stop = burst.stop});
+      case Feature::key:
+        return burst.each([&](std::size_t, std::size_t index, Tick tick) {
+          return accepted(executor_.post(burst.key(index), Job(tick)));
+        });
+      case Feature::future:
+        return run_each(burst);
+      case Feature::bulk:
+        return post_in_batches(burst);
+    }
+  }
+
+ private:
+  template <class Task>
+  void post_each(const Burst& burst) {
+    burst.each([this](std::size_t lane, std::size_t, Tick tick) {
+      return accepted(lanes_[lane].post(Task{tick}));
+    });
+  }
+
+  void post_with(const Burst& burst, const bulkhead::TaskOptions& options) {
+    burst.each([&](std::size_t lane, std::size_t, Tick tick) {
+      return accepted(lanes_[lane].post(Job(tick), options));
+    });
+  }
+
+  void run_each(const Burst& burst) {
+    std::vector<bulkhead::Future<void>> futures;
+    futures.reserve(burst.tasks);
+    burst.each([&](std::size_t lane, std::size_t, Tick tick) {
+      futures.push_back(lanes_[lane].run(tick));
+      return true;
+    });
+    for (auto& future : futures) {
+      future.get();
+    }
+  }
+
+  /// To the first lane. Filling the batch is timed too, as making each task is in other rows.
+  void post_in_batches(const Burst& burst) {
+    constexpr std::size_t batch_size = 256;
+    std::vector<Job> batch;
+    batch.reserve(batch_size);
+    burst.each([&](std::size_t, std::size_t index, Tick tick) {
+      batch.emplace_back(tick);
+      if (batch.size() == batch_size || index + 1 == burst.tasks) {
+        for (std::span rest(batch); !rest.empty();) {
+          rest = rest.subspan(lanes_.front().post_bulk(rest));
+        }
+        batch.clear();
+      }
+      return true;
+    });
+  }
+
+  bulkhead::Executor executor_;
+  std::vector<bulkhead::Lane> lanes_;
+};
+
+}  // namespace
+
+Contender ours() { return contender<Lanes>("bulkhead"); }
+
+}  // namespace perf

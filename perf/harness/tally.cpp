@@ -1,0 +1,55 @@
+#include "harness/tally.hpp"
+
+#include <linux/futex.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <thread>
+
+namespace perf {
+
+// Several times the cost of a wake-up, so that sleeping adds little to any burst.
+constexpr std::chrono::microseconds yield_limit{200};
+
+void Tally::expect(std::size_t tasks, std::size_t last) {
+  expected_ += tasks;
+  awaited_ += static_cast<std::uint32_t>(last);
+}
+
+void Tally::wait() {
+  const auto sleep_at = Clock::now() + yield_limit;
+  while (awaited_ != 0 && Clock::now() < sleep_at) {
+    std::this_thread::yield();
+  }
+  if (awaited_ != 0) {
+    for (std::uint32_t seen = awaited_ |= asleep; seen != asleep; seen = awaited_) {
+      syscall(SYS_futex, &awaited_, FUTEX_WAIT_PRIVATE, seen, nullptr);
+    }
+    awaited_ = 0;
+  }
+  while (counted() < expected_) {
+    std::this_thread::yield();
+  }
+  require(counted() == expected_, "a task ran twice");
+}
+
+void Tally::enrol() {
+  worker_ = workers_++;
+  require(worker_ < max_workers, "too many workers for a tally");
+}
+
+void Tally::count_down() {
+  if (--awaited_ == asleep) {
+    syscall(SYS_futex, &awaited_, FUTEX_WAKE_PRIVATE, 1);
+  }
+}
+
+std::uint64_t Tally::counted() const {
+  std::uint64_t sum = 0;
+  for (std::size_t worker = 0, end = workers_; worker < end; ++worker) {
+    sum += counts_[worker].value.load(std::memory_order_acquire);
+  }
+  return sum;
+}
+
+}  // namespace perf
