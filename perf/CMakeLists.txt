@@ -12,7 +12,9 @@ bulkhead_add_program(bulkhead_bench
     harness/tally.cpp
     contenders/asio.cpp
     contenders/contender.cpp
+    contenders/folly.cpp
     contenders/ours.cpp
+    contenders/taskflow.cpp
     contenders/tbb.cpp
     contenders/threads.cpp
     rows/async.cpp
@@ -30,18 +32,22 @@ bulkhead_add_program(bulkhead_bench
 target_include_directories(bulkhead_bench PRIVATE "${CMAKE_CURRENT_SOURCE_DIR}")
 target_include_directories(bulkhead_bench SYSTEM PRIVATE "${ConcurrentQueue_INCLUDE_DIR}")
 
-# Small units, because GCC stops inlining in a large one, and would at some contender's expense.
-set_target_properties(bulkhead_bench PROPERTIES UNITY_BUILD_MODE GROUP)
-file(GLOB harness_sources harness/*.cpp)
-file(GLOB row_sources rows/*.cpp)
-list(FILTER row_sources EXCLUDE REGEX "/async.cpp$")
-set_source_files_properties(main.cpp ${harness_sources} PROPERTIES UNITY_GROUP harness)
-set_source_files_properties(${row_sources} contenders/contender.cpp PROPERTIES UNITY_GROUP rows)
+# Each contender is a unit of its own, because GCC stops inlining in a large one. A linter is
+# quicker with one unit for all.
+if(CMAKE_UNITY_BUILD)
+  set_target_properties(bulkhead_bench PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
+else()
+  set_target_properties(bulkhead_bench PROPERTIES UNITY_BUILD_MODE GROUP)
+  file(GLOB harness_sources harness/*.cpp)
+  file(GLOB row_sources rows/*.cpp)
+  list(FILTER row_sources EXCLUDE REGEX "/async.cpp$")
+  set_source_files_properties(main.cpp ${harness_sources} PROPERTIES UNITY_GROUP harness)
+  set_source_files_properties(${row_sources} contenders/contender.cpp PROPERTIES UNITY_GROUP rows)
+endif()
 
 # Two more peers, where CMAKE_PREFIX_PATH leads to them.
 find_package(Taskflow QUIET)
 if(Taskflow_FOUND)
-  target_sources(bulkhead_bench PRIVATE contenders/taskflow.cpp)
   target_link_libraries(bulkhead_bench PRIVATE Taskflow::Taskflow)
   target_compile_definitions(bulkhead_bench PRIVATE BULKHEAD_PERF_TASKFLOW)
 endif()
@@ -53,7 +59,6 @@ if(folly_FOUND)
   find_package(gflags REQUIRED)
   find_package(glog REQUIRED)
   find_package(Threads REQUIRED)
-  target_sources(bulkhead_bench PRIVATE contenders/folly.cpp)
   target_link_libraries(bulkhead_bench PRIVATE Folly::folly glog::glog)
   target_compile_definitions(bulkhead_bench PRIVATE BULKHEAD_PERF_FOLLY)
 endif()

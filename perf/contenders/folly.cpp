@@ -1,3 +1,5 @@
+#ifdef BULKHEAD_PERF_FOLLY
+
 #include "contenders/by_hand.hpp"
 
 #include <folly/executors/CPUThreadPoolExecutor.h>
@@ -25,3 +27,5 @@ class FollyPool {
 Contender folly_peer() { return contender<ByHand<FollyPool>>("folly"); }
 
 }  // namespace perf
+
+#endif

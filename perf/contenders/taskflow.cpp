@@ -1,3 +1,5 @@
+#ifdef BULKHEAD_PERF_TASKFLOW
+
 #include "contenders/by_hand.hpp"
 
 #include <taskflow/taskflow.hpp>
@@ -23,3 +25,5 @@ class TaskflowPool {
 Contender taskflow_peer() { return contender<ByHand<TaskflowPool>>("taskflow"); }
 
 }  // namespace perf
+
+#endif

@@ -12,9 +12,9 @@ constexpr int width = 860;
 constexpr int margin = 20;
 constexpr int header_height = 66;
 constexpr int row_height = 46;
-constexpr int bar_left = 300;
+constexpr int bar_left = 320;
 constexpr int bar_height = 15;
-constexpr int longest_bar = 290;
+constexpr int longest_bar = 280;
 
 constexpr const char* style = R"(<style>
 text { font: 13px system-ui, sans-serif; fill: #1f2328 }

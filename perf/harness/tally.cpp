@@ -34,8 +34,8 @@ void Tally::wait() {
 }
 
 void Tally::enrol() {
-  worker_ = workers_++;
-  require(worker_ < max_workers, "too many workers for a tally");
+  this_worker = enrolled++;
+  require(this_worker < max_workers, "too many workers for a tally");
 }
 
 void Tally::count_down() {
@@ -46,7 +46,7 @@ void Tally::count_down() {
 
 std::uint64_t Tally::counted() const {
   std::uint64_t sum = 0;
-  for (std::size_t worker = 0, end = workers_; worker < end; ++worker) {
+  for (std::size_t worker = 0, end = enrolled; worker < end; ++worker) {
     sum += counts_[worker].value.load(std::memory_order_acquire);
   }
   return sum;

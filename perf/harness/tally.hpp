@@ -53,10 +53,10 @@ class Tally {
   };
 
   void count() {
-    if (worker_ == max_workers) [[unlikely]] {
+    if (this_worker == max_workers) [[unlikely]] {
       enrol();
     }
-    auto& mine = counts_[worker_].value;
+    auto& mine = counts_[this_worker].value;
     mine.store(mine.load(std::memory_order_relaxed) + 1, std::memory_order_release);
   }
 
@@ -64,8 +64,8 @@ class Tally {
   void count_down();
   [[nodiscard]] std::uint64_t counted() const;
 
-  static inline std::atomic<std::size_t> workers_{0};
-  static inline thread_local std::size_t worker_ = max_workers;
+  static inline std::atomic<std::size_t> enrolled{0};
+  static inline thread_local std::size_t this_worker = max_workers;
 
   Step ordinary_;
   Step last_;
