@@ -1,0 +1,72 @@
+#pragma once
+
+#include <bulkhead/detail/task.hpp>
+
+#include <array>
+#include <cstddef>
+
+#if __has_include(<sanitizer/asan_interface.h>)
+#include <sanitizer/asan_interface.h>
+#else
+#define ASAN_POISON_MEMORY_REGION(address, size)
+#define ASAN_UNPOISON_MEMORY_REGION(address, size)
+#endif
+
+namespace bulkhead::detail {
+
+/// One thread's stock of free records of one size.
+///
+/// Submitters take records and workers free them, so they travel back in batches through a depot
+/// that the whole process shares. Records are never returned to the system: the pool stays at its
+/// peak, and a reader may look at the label of a record that has been freed.
+class RecordCache {
+ public:
+  /// Throws `std::bad_alloc`.
+  [[gnu::always_inline]] void* take(std::size_t lines) {
+    if (count_ == 0) [[unlikely]] {
+      refill(lines);
+    }
+    void* record = records_[--count_];
+    if (count_ >= lookahead) {
+      claim_lines(records_[count_ - lookahead], lines);
+    }
+    ASAN_UNPOISON_MEMORY_REGION(record, lines * cache_line);
+    return record;
+  }
+
+  [[gnu::always_inline]] void put(void* record, std::size_t lines) noexcept {
+    ASAN_POISON_MEMORY_REGION(static_cast<std::byte*>(record) + sizeof(Task),
+                              lines * cache_line - sizeof(Task));
+    records_[count_++] = record;
+    if (count_ == records_.size()) [[unlikely]] {
+      spill(lines);
+    }
+  }
+
+  /// For a thread that has no cache, or a depot that cannot grow. It needs no memory.
+  static void put_aside(void* record, std::size_t lines) noexcept;
+
+ private:
+  struct Tokens;
+
+  // Large enough that the depot's atomics and cache misses come to under a nanosecond a record.
+  static constexpr std::size_t batch = 128;
+  // A record was last read on a worker's core. Asking for it this many tasks ahead hides the miss.
+  static constexpr std::size_t lookahead = 12;
+
+  static void claim_lines(void* record, std::size_t lines) noexcept {
+    for (std::size_t line = 0; line < lines; ++line) {
+      __builtin_prefetch(static_cast<std::byte*>(record) + line * cache_line, 1);
+    }
+  }
+
+  void refill(std::size_t lines);
+  void spill(std::size_t lines) noexcept;
+  Tokens* tokens() noexcept;
+
+  std::size_t count_ = 0;
+  Tokens* tokens_ = nullptr;
+  std::array<void*, batch + batch / 2> records_;
+};
+
+}  // namespace bulkhead::detail

@@ -1,0 +1,90 @@
+#pragma once
+
+#include "memory/record_cache.hpp"
+#include "platform/sync.hpp"
+
+#include <array>
+#include <cstdint>
+#include <new>
+
+namespace bulkhead::detail {
+
+/// What the library keeps for each thread that uses it. A context outlives its thread and passes
+/// whole to a later one, so threads that come and go cost no memory.
+class alignas(cache_line) ThreadContext {
+ public:
+  /// Null only if memory ran out.
+  static ThreadContext* find() noexcept { return current != nullptr ? current : adopt(); }
+
+  static ThreadContext& get() {
+    ThreadContext* context = find();
+    if (context == nullptr) [[unlikely]] {
+      throw std::bad_alloc();
+    }
+    return *context;
+  }
+
+  [[gnu::always_inline]] void* allocate(std::size_t lines) {
+    return caches_[lines - 1].take(lines);
+  }
+  [[gnu::always_inline]] void free(void* record, std::size_t lines) noexcept {
+    caches_[lines - 1].put(record, lines);
+  }
+
+  /// True once in 2^shift calls, at random.
+  bool one_in(unsigned shift) noexcept {
+    // Knuth's linear congruential generator, whose high bits are the good ones.
+    random_ = random_ * 6364136223846793005U + 1442695040888963407U;
+    return (random_ >> 1 >> (63 - shift)) == 0;
+  }
+
+ private:
+  friend class Visit;
+
+  static ThreadContext* adopt() noexcept;
+  static void leave(void* context) noexcept;
+
+  [[gnu::tls_model("initial-exec")]] static inline constinit thread_local ThreadContext* current =
+      nullptr;
+
+  Atomic<const void*> visiting_;
+  std::uint64_t random_ = 0;
+  Atomic<bool> taken_{true};
+  ThreadContext* older_ = nullptr;
+  std::array<RecordCache, max_record_lines> caches_;
+};
+
+/// Keeps an executor's memory alive for a scope that runs no user code: a hazard pointer.
+///
+/// Once a task is published or settled, another thread may destroy its executor, yet the thread
+/// that did so still has a wake-up to make. That publishing or settling is what makes this mark
+/// visible to the destroyer, so the mark needs no fence and no shared counter.
+class Visit {
+ public:
+  Visit(ThreadContext* context, const void* executor) noexcept : context_(context) {
+    if (context_ != nullptr) [[likely]] {
+      context_->visiting_.store(executor, relaxed);
+    } else {
+      strangers.fetch_add(1);
+    }
+  }
+  Visit(const Visit&) = delete;
+  Visit& operator=(const Visit&) = delete;
+  ~Visit() {
+    if (context_ != nullptr) [[likely]] {
+      context_->visiting_.store(nullptr, releasing);  // Pairs with the load in wait_for_none().
+    } else {
+      strangers.fetch_sub(1);
+    }
+  }
+
+  static void wait_for_none(const void* executor) noexcept;
+
+ private:
+  // Visitors that could not get a context.
+  static inline constinit Atomic<int> strangers;
+
+  ThreadContext* context_;
+};
+
+}  // namespace bulkhead::detail

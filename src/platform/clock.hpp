@@ -1,0 +1,29 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <limits>
+
+namespace bulkhead::detail {
+
+/// Nanoseconds: a length of time, or a point on the steady clock.
+using Nanos = std::int64_t;
+
+inline constexpr Nanos microsecond = 1000;
+inline constexpr Nanos millisecond = 1000 * microsecond;
+inline constexpr Nanos second = 1000 * millisecond;
+inline constexpr Nanos never = std::numeric_limits<Nanos>::max();
+
+inline Nanos now() noexcept {
+  return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
+
+/// Saturates at `never`. A negative length has already passed at `start`.
+constexpr Nanos after(Nanos start, Nanos length) noexcept {
+  if (length <= 0) {
+    return start;
+  }
+  return length > never - start ? never : start + length;
+}
+
+}  // namespace bulkhead::detail
