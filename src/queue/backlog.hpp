@@ -1,0 +1,164 @@
+#pragma once
+
+#include "queue/label.hpp"
+#include "queue/lane_queue.hpp"
+#include "queue/task_list.hpp"
+
+#include <bit>
+#include <cstdint>
+
+namespace bulkhead::detail {
+
+/// The oldest entries of a lane, moved out of its ring so that any of them can be removed.
+///
+/// An entry moves at most once and a removed one leaves nothing behind, so a million cancellations
+/// behind a stuck head take constant time each and no memory.
+///
+/// Unless it says otherwise, a call needs the lane's lock and comes between `open` and `close`.
+/// An entry is counted as granted before the head passes it, and its weight is freed before that
+/// makes another granted, so a submitter never sees less room than there was, or more than there
+/// is.
+class Backlog {
+ public:
+  explicit Backlog(LaneQueue& queue) noexcept : queue_(queue), slots_(queue.terms().open_slots()) {}
+
+  /// Stops takers from changing the queue without the lock.
+  void open() noexcept {
+    for (now_ = queue_.progress(); !now_.gated; now_ = queue_.progress()) {
+      queue_.granted_.store(now_.head);
+      queue_.progress_.compare_exchange(now_.words(),
+                                        Progress{now_.head, now_.released, true}.words());
+    }
+  }
+
+  void close() noexcept {
+    Task* first = ready_.empty() ? waiting_.front() : ready_.front();
+    oldest_.store(std::bit_cast<std::uint64_t>(first != nullptr ? Label::of(*first) : Label(1)),
+                  relaxed);
+    if (first == nullptr) {
+      set({now_.head, now_.released, false});
+    }
+  }
+
+  /// Moves the ring's oldest task here and returns it, or null if there is none.
+  Task* pull() noexcept {
+    for (;;) {
+      const std::uint64_t sum = queue_.ring_.sum_at(now_.head);
+      if (lead(sum, pulled_sum()) <= 0) {
+        return nullptr;
+      }
+      Task* task = queue_.ring_.task_at(now_.head);
+      const bool holds =
+          task == nullptr || (waiting_.empty() && lead(sum, now_.released) <= slots_);
+      if (holds) {
+        count_granted();
+      }
+      if (task != nullptr) {
+        holds ? make_ready(*task) : make_waiting(*task);
+      }
+      set({now_.head + 1, now_.released, true});
+      if (task != nullptr) {
+        return task;
+      }
+    }
+  }
+
+  /// The sum of the last entry that has left the ring.
+  [[nodiscard]] std::uint64_t pulled_sum() const noexcept {
+    return queue_.ring_.sum_at(now_.head - 1);
+  }
+
+  [[nodiscard]] std::uint64_t pulled_weight() const noexcept {
+    return pulled_sum() - queue_.origin_;
+  }
+
+  /// Gives the oldest waiting task its slots and returns it, or null if they are not free.
+  Task* grant() noexcept {
+    Task* task = waiting_.front();
+    if (task == nullptr || held() + Label::of(*task).weight() > slots_) {
+      return nullptr;
+    }
+    make_ready(unlink(waiting_, nullptr));
+    return task;
+  }
+
+  void free(int weight) noexcept { set({now_.head, now_.released + weight, true}); }
+
+  /// Takes out the task after `previous` in one of the two lists. Its weight is not yet freed.
+  Task& unlink(TaskList& list, Task* previous) noexcept {
+    Task& task = list.remove_after(previous);
+    mark(task, false);
+    if (&list == &ready_) {
+      has_ready_.store(!ready_.empty());
+    } else {
+      waiting_weight_.store(waiting_weight() - Label::of(task).weight(), relaxed);
+      count_granted();
+    }
+    return task;
+  }
+
+  /// Submitters obey `terms` once this returns. Pull what they had published, then `adopt_terms`:
+  /// tasks that were accepted as holding slots keep them.
+  void announce_terms(Terms terms) noexcept {
+    queue_.terms_.store(std::bit_cast<std::uint64_t>(terms));
+    queue_.ring_.interrupt();
+  }
+  void adopt_terms() noexcept { slots_ = queue_.terms().open_slots(); }
+
+  /// Tasks that hold their slots and have not started.
+  TaskList& ready() noexcept { return ready_; }
+  /// Pending tasks, all younger than the ready ones.
+  TaskList& waiting() noexcept { return waiting_; }
+
+  // These need no lock.
+  [[nodiscard]] Label oldest() const noexcept {
+    return std::bit_cast<Label>(oldest_.load(relaxed));
+  }
+  [[nodiscard]] bool has_ready() const noexcept { return has_ready_.load(); }
+  [[nodiscard]] std::int64_t waiting_weight() const noexcept {
+    return waiting_weight_.load(relaxed);
+  }
+
+ private:
+  [[nodiscard]] std::int64_t held() const noexcept {
+    return lead(pulled_sum(), now_.released) - waiting_weight();
+  }
+
+  void make_ready(Task& task) noexcept {
+    if (ready_.empty()) {
+      has_ready_.store(true);
+    }
+    mark(task, true);
+    ready_.push(task);
+  }
+
+  void make_waiting(Task& task) noexcept {
+    waiting_weight_.store(waiting_weight() + Label::of(task).weight(), relaxed);
+    mark(task, true);
+    waiting_.push(task);
+  }
+
+  static void mark(Task& task, bool here) noexcept {
+    if (Removable* removable = Removable::from(&task)) {
+      removable->in_backlog = here;
+    }
+  }
+
+  void count_granted() noexcept { queue_.granted_.fetch_add(1); }
+
+  void set(const Progress& next) noexcept {
+    queue_.progress_.compare_exchange(now_.words(), next.words());  // Gated, so it cannot fail.
+    now_ = next;
+  }
+
+  Atomic<bool> has_ready_;
+  LaneQueue& queue_;
+  std::int64_t slots_;
+  Progress now_{};
+  TaskList ready_;
+  TaskList waiting_;
+  Atomic<std::int64_t> waiting_weight_;
+  Atomic<std::uint64_t> oldest_;
+};
+
+}  // namespace bulkhead::detail

@@ -1,0 +1,60 @@
+#pragma once
+
+#include "platform/clock.hpp"
+#include "platform/sync.hpp"
+
+#include <bulkhead/detail/task.hpp>
+
+#include <algorithm>
+#include <bit>
+#include <cstdint>
+
+namespace bulkhead::detail {
+
+inline constexpr int max_slots = 1 << 20;
+
+/// What a queued task carries besides its callable, in the one word that a 64-byte record spares.
+///
+///     | submitted, in 128 ns ticks: 41 bits | sample shift: 3 bits | weight - 1: 20 bits |
+///
+/// The ticks are 0 unless the task was chosen for timing. They wrap after 78 hours.
+class Label {
+ public:
+  static constexpr unsigned max_shift = 7;
+
+  explicit Label(int weight) noexcept : extra_weight_(weight - 1) {}
+  Label(int weight, unsigned shift, Nanos submitted) noexcept
+      : extra_weight_(weight - 1),
+        shift_(shift),
+        ticks_(std::max<std::uint64_t>(1, (submitted / tick) & tick_mask)) {}
+
+  // Atomic only because a stats reader may look at a record that is being reused.
+  static Label of(Task& task) noexcept {
+    return std::bit_cast<Label>(AtomicView<std::uint64_t>(&task.label).load(relaxed));
+  }
+  void attach_to(Task& task) const noexcept {
+    AtomicView<std::uint64_t>(&task.label).store(std::bit_cast<std::uint64_t>(*this), relaxed);
+  }
+
+  [[nodiscard]] int weight() const noexcept { return static_cast<int>(extra_weight_) + 1; }
+  [[nodiscard]] bool timed() const noexcept { return ticks_ != 0; }
+  /// Weight 1, and not timed.
+  [[nodiscard]] bool is_bare() const noexcept { return std::bit_cast<std::uint64_t>(*this) == 0; }
+  /// A timed task stands for 2^shift tasks.
+  [[nodiscard]] unsigned shift() const noexcept { return shift_; }
+
+  [[nodiscard]] Nanos age(Nanos at) const noexcept {
+    const std::uint64_t ticks = (at / tick - ticks_) & tick_mask;
+    return ticks > tick_mask - second / tick ? 0 : static_cast<Nanos>(ticks) * tick;  // Or future.
+  }
+
+ private:
+  static constexpr Nanos tick = 128;
+  static constexpr std::uint64_t tick_mask = (std::uint64_t{1} << 41) - 1;
+
+  std::uint64_t extra_weight_ : 20;
+  std::uint64_t shift_ : 3 = 0;
+  std::uint64_t ticks_ : 41 = 0;
+};
+
+}  // namespace bulkhead::detail

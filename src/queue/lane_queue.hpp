@@ -1,0 +1,286 @@
+#pragma once
+
+#include "platform/sync.hpp"
+#include "queue/ring.hpp"
+#include "queue/terms.hpp"
+
+#include <bulkhead/outcome.hpp>
+
+#include <algorithm>
+#include <bit>
+#include <cstdint>
+
+namespace bulkhead::detail {
+
+/// The takers' side of a lane, which changes by one compare-and-swap.
+///
+///     | head: 63 bits | gated: 1 bit |   | released: 64 bits |
+struct Progress {
+  std::uint64_t head;      ///< The position of the oldest entry still in the ring.
+  std::uint64_t released;  ///< The total weight of the entries that have ended.
+  bool gated;              ///< Only the holder of the lane's lock may change it.
+
+  static Progress from(Pair words) noexcept {
+    return {words.first >> 1, words.second, (words.first & 1) != 0};
+  }
+  [[nodiscard]] Pair words() const noexcept { return {head << 1 | (gated ? 1 : 0), released}; }
+};
+
+/// How far one position is ahead of another. They have 63 bits, and may wrap.
+constexpr std::int64_t positions_ahead(std::uint64_t later, std::uint64_t earlier) noexcept {
+  return lead(later << 1, earlier << 1) / 2;
+}
+
+struct Entry {
+  Task* task = nullptr;
+  int weight = 0;
+};
+
+/// A lane's bounded queue and its slot counters.
+///
+/// ADMISSION. Each entry carries the sum S of all weights up to it, and the lane keeps R, the
+/// weight that has ended. With C slots, an entry holds its slots exactly when S - R <= C. So slots
+/// go in order, nothing overtakes a heavy task, and there is no granting step for a frozen thread
+/// to be in the middle of. A new entry is accepted if fewer than Q entries before it are pending.
+///
+/// A counter of free places was rejected: both sides would write it for every task, and with
+/// weights it cannot tell who is pending. Here submitters write only cells, takers write only
+/// `Progress`, and a submitter reads `Progress` only when its old copy of R says "full".
+///
+/// A submitter finds the tail, then reads the terms and R, then publishes. R only grows, so a stale
+/// one errs towards refusing, and it is reread before a refusal. A change of terms is followed by
+/// `Ring::interrupt`: a submitter either read the new terms, or published before that returned, or
+/// fails to publish.
+///
+/// To remove an entry from the middle, the holder of the lane's lock sets the gate and moves the
+/// entries before it to a `Backlog`. Takers then go through the lock until that is empty.
+/// Submitters never do: they read `granted_`, the count of entries before the head that are not
+/// pending.
+///
+/// An entry with no task is a permit that got its slots at once. Takers step over it.
+class LaneQueue {
+ public:
+  enum class Step : std::uint8_t { took, nothing, needs_lock };
+
+  /// Tests start `origin` just below a wrap.
+  LaneQueue(Terms terms, std::size_t most_entries, std::uint64_t origin = 0)
+      : terms_(std::bit_cast<std::uint64_t>(terms)),
+        origin_(origin),
+        ring_(most_entries, origin),
+        known_released_(origin),
+        granted_(origin) {
+    progress_.initialize(Progress{origin, origin, false}.words());
+  }
+
+  [[nodiscard]] Terms terms() const noexcept { return std::bit_cast<Terms>(terms_.load()); }
+
+  // For submitters.
+
+  /// Finds where a task would go, or why it may not. `is_insider` is asked only during shutdown.
+  template <class IsInsider>
+  [[gnu::always_inline]] Reason find_place(Place& place, int weight, bool may_queue,
+                                           IsInsider is_insider) noexcept {
+    for (;;) {
+      place = ring_.find_tail();
+      const Terms now = terms();
+      if (now.restricted() && (now.closed != 0 || now.sealed != 0 || !is_insider())) [[unlikely]] {
+        return Reason::closed;
+      }
+      if (weight < 1 || weight > static_cast<int>(now.slots)) [[unlikely]] {
+        return Reason::bad_weight;
+      }
+      const std::int64_t places = may_queue ? static_cast<std::int64_t>(now.places) : 0;
+      // The first pending entry takes the total past C, and each later one adds at least 1.
+      // Acquire: pairs with the release in has_room(), so the cell's last taker is done with it.
+      const std::int64_t load = lead(place.sum_before + weight, known_released_.load(acquiring));
+      if (load <= now.open_slots() + places || has_room(place, weight, now.open_slots(), places)) {
+        return Reason::none;
+      }
+      if (ring_.is_tail(place)) {
+        return may_queue ? Reason::queue_full : Reason::no_slot;
+      }
+    }
+  }
+
+  /// If it fails, find a place again.
+  [[gnu::always_inline]] bool publish(const Place& place, int weight, Task* task) noexcept {
+    return ring_.publish(place, weight, task);
+  }
+
+  // For takers.
+
+  /// Frees `weight` and, in the same step, takes the head if it holds its slots. On `needs_lock`
+  /// it has done neither. `contended` is set if another taker got in the way.
+  [[gnu::always_inline]] Step free_and_take(int weight, Entry& entry, bool& contended) noexcept {
+    for (;; contended = true) {
+      const Progress old = progress();
+      if (old.gated) [[unlikely]] {
+        return Step::needs_lock;
+      }
+      Progress next{old.head, old.released + weight, false};
+      const Front front = look(next);
+      entry = front.entry;
+      next.head = front.position + (entry.task != nullptr ? 1 : 0);
+      if (next.head == old.head && weight == 0) {
+        if (progress().head == old.head) {  // Or else the cells may be from a later lap.
+          return Step::nothing;
+        }
+      } else if (progress_.compare_exchange(old.words(), next.words())) {
+        if (entry.task == nullptr) {
+          return Step::nothing;
+        }
+        ring_.prefetch(front.position, front.sum_before);
+        return Step::took;
+      }
+    }
+  }
+
+  /// Frees the weight of a task that was taken. False if that needs the lock.
+  [[gnu::always_inline]] bool free(int weight) noexcept {
+    for (Progress old = progress(); !old.gated; old = progress()) {
+      if (progress_.compare_exchange(old.words(),
+                                     Progress{old.head, old.released + weight, false}.words())) {
+        return true;
+      }
+    }
+    return false;
+  }
+
+  /// Frees the weight of the taskless entry whose sum is `ticket`. Weight may be freed only once
+  /// the head has passed it, so this needs the lock, and says false, if a task is in the way.
+  bool free_permit(int weight, std::uint64_t ticket) noexcept {
+    for (Progress old = progress(); !old.gated; old = progress()) {
+      const Front front = look(old);
+      if (lead(front.sum_before, ticket) < 0) {
+        return false;
+      }
+      if (progress_.compare_exchange(
+              old.words(), Progress{front.position, old.released + weight, false}.words())) {
+        return true;
+      }
+    }
+    return false;
+  }
+
+  /// Whether a task in the ring holds its slots and is not yet taken.
+  [[nodiscard, gnu::always_inline]] bool has_runnable() const noexcept {
+    for (;;) {
+      const Progress seen = progress();
+      if (look(seen).entry.task != nullptr) {
+        return true;
+      }
+      if (progress().head == seen.head) {
+        return false;
+      }
+    }
+  }
+
+  // For readers.
+
+  struct Reading {
+    std::uint64_t accepted;
+    std::uint64_t released;  ///< Weight.
+    std::uint64_t pending;
+    std::int64_t held;  ///< The weight that holds slots, plus any that waits in the backlog.
+  };
+
+  /// Exact at rest. Under load no field is above what it has really reached.
+  [[nodiscard]] Reading read() const noexcept {
+    const Place tail = ring_.find_tail();
+    const Progress seen = progress();
+    const bool in_ring = lead(tail.sum_before, ring_.sum_at(seen.head - 1)) > 0;
+    const std::uint64_t queued = in_ring ? ring_.distance(seen.head, tail) : 0;
+    const std::uint64_t released = progress_.second();
+    const std::int64_t slots = terms().open_slots();
+    std::uint64_t holding = 0;
+    for (std::uint64_t beyond = queued; holding < beyond;) {
+      const std::uint64_t middle = holding + (beyond - holding) / 2;
+      const std::uint64_t sum = ring_.sum_at(seen.head + middle);
+      if (lead(sum, released) <= slots || lead(sum, tail.sum_before) > 0) {  // Or overwritten.
+        holding = middle + 1;
+      } else {
+        beyond = middle;
+      }
+    }
+    const std::uint64_t last_held = ring_.sum_at(seen.head + holding - 1);
+    return {.accepted = positions_ahead(seen.head, origin_) + queued,
+            .released = seen.released - origin_,
+            .pending = queued - holding + pending_in_backlog(seen),
+            .held = std::max<std::int64_t>(0, lead(last_held, progress_.second()))};
+  }
+
+  [[nodiscard]] std::uint64_t accepted_weight() const noexcept {
+    return ring_.find_tail().sum_before - origin_;
+  }
+
+  /// The weight that is accepted and has not ended.
+  [[nodiscard]] std::int64_t load() const noexcept {
+    const std::uint64_t accepted = ring_.find_tail().sum_before;
+    return lead(accepted, progress_.second());
+  }
+
+  /// Reads R first, so the head is at least as new.
+  [[nodiscard, gnu::always_inline]] Progress progress() const noexcept {
+    const std::uint64_t released = progress_.second();
+    return Progress::from({progress_.first(), released});
+  }
+
+  [[nodiscard]] const Ring& ring() const noexcept { return ring_; }
+
+ private:
+  friend class Backlog;
+
+  struct Front {
+    std::uint64_t position;    // Of the first entry that is not a permit holding its slots.
+    std::uint64_t sum_before;  // Of the entry before that.
+    Entry entry;               // Empty unless it is there and holds its slots.
+  };
+
+  [[nodiscard, gnu::always_inline]] Front look(const Progress& seen) const noexcept {
+    Front front{seen.head, ring_.sum_at(seen.head - 1), {}};
+    for (;; ++front.position) {
+      const std::uint64_t sum = ring_.sum_at(front.position);
+      const std::int64_t weight = lead(sum, front.sum_before);
+      // The terms come after the cell: a change of terms moves the head past all older entries.
+      if (weight <= 0 || lead(sum, seen.released) > terms().open_slots()) {
+        return front;
+      }
+      if (Task* task = ring_.task_at(front.position); task != nullptr) [[likely]] {
+        front.entry = {task, static_cast<int>(weight)};
+        return front;
+      }
+      front.sum_before = sum;
+    }
+  }
+
+  // The exact test. It is right only if `tail` is still the tail, which the caller finds out.
+  bool has_room(const Place& tail, int weight, std::int64_t slots, std::int64_t places) noexcept {
+    const Progress seen = progress();
+    if (seen.released != known_released_.load(relaxed)) {
+      known_released_.store(seen.released, releasing);
+    }
+    if (lead(tail.sum_before + weight, seen.released) <= slots + places) {
+      return true;
+    }
+    const auto queued = static_cast<std::int64_t>(ring_.distance(seen.head, tail));
+    if (queued + pending_in_backlog(seen) < places) {
+      return true;
+    }
+    // If the entry Q places back holds its slots, so do all before it.
+    return places > 0 && queued >= places &&
+           lead(ring_.sum_at(tail.index - places), seen.released) <= slots;
+  }
+
+  [[nodiscard]] std::int64_t pending_in_backlog(const Progress& seen) const noexcept {
+    return seen.gated ? std::max<std::int64_t>(0, positions_ahead(seen.head, granted_.load())) : 0;
+  }
+
+  Atomic<std::uint64_t> terms_;  // Written under the lane's lock.
+  std::uint64_t origin_;
+  Ring ring_;
+  alignas(cache_line) Atomic<std::uint64_t> known_released_;  // Submitters' copy of R.
+  alignas(2 * cache_line) AtomicPair progress_;
+  Atomic<std::uint64_t> granted_;  // Written under the lane's lock, and valid while gated.
+};
+
+}  // namespace bulkhead::detail

@@ -1,0 +1,112 @@
+#pragma once
+
+#include "platform/sync.hpp"
+
+#include <bulkhead/detail/submission.hpp>
+
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+
+namespace bulkhead::detail {
+
+/// How far `later` is ahead of `earlier`, for counters that may wrap.
+constexpr std::int64_t lead(std::uint64_t later, std::uint64_t earlier) noexcept {
+  return static_cast<std::int64_t>(later - earlier);
+}
+
+/// The cells of a lane's queue, and the way in.
+///
+/// A cell is {sum, task}, where the sum is the total weight of every entry up to this one. Sums
+/// only grow, so they do the work of laps: a cell holds a new entry exactly when its sum is above
+/// its predecessor's, and the tail is the one cell where the sums step down. One compare-and-swap
+/// orders and publishes an entry, so a submitter has no state in which it can hold up another.
+/// A cell repeats a value only after 2^64 of weight. Takers never write to a cell.
+///
+/// It does not know which entries are still needed: `LaneQueue` sees that it never overflows.
+class Ring {
+ public:
+  /// The first entry has position `origin` and a sum just above it.
+  Ring(std::size_t most_entries, std::uint64_t origin)
+      : mask_(std::bit_ceil(most_entries + 1) - 1),
+        cells_(std::make_unique<AtomicPair[]>(mask_ + 1)),
+        tail_hint_(origin & mask_) {
+    for (std::size_t back = 0; back <= mask_; ++back) {
+      cells_[(origin - 1 - back) & mask_].initialize({origin - back, 0});
+    }
+  }
+
+  [[nodiscard]] std::uint64_t sum_at(std::uint64_t position) const noexcept {
+    return cells_[position & mask_].first();
+  }
+
+  /// Read it after the sum that showed the entry to be there.
+  [[nodiscard]] Task* task_at(std::uint64_t position) const noexcept {
+    return std::bit_cast<Task*>(cells_[position & mask_].second());
+  }
+
+  /// How many entries lie from `position` up to the tail, if it is at most a lap behind.
+  [[nodiscard]] std::size_t distance(std::uint64_t position, const Place& tail) const noexcept {
+    return (tail.index - position) & mask_;
+  }
+
+  /// A cell that was the tail at some moment during this call.
+  [[nodiscard, gnu::always_inline]] Place find_tail() const noexcept {
+    for (std::size_t index = tail_hint_.load(relaxed);; index = (index + 1) & mask_) {
+      const std::uint64_t sum_before = sum_at(index - 1);
+      const std::uint64_t sum = sum_at(index);
+      if (lead(sum_before, sum) > 0) [[likely]] {
+        return {index, sum, task_at(index), sum_before};
+      }
+    }
+  }
+
+  [[nodiscard]] bool is_tail(const Place& place) const noexcept {
+    return sum_at(place.index) == place.old_sum;
+  }
+
+  /// Fails if anything was published, or `interrupt` was called, since `tail` was found.
+  [[gnu::always_inline]] bool publish(const Place& tail, int weight, Task* task) noexcept {
+    if (!swap(tail, {tail.sum_before + weight, std::bit_cast<std::uint64_t>(task)})) {
+      return false;
+    }
+    tail_hint_.store((tail.index + 1) & mask_, relaxed);
+    __builtin_prefetch(&cells_[(tail.index + prefetch_cells) & mask_], 1);
+    return true;
+  }
+
+  /// Makes every submitter that has found the tail, but not yet published, start again.
+  void interrupt() noexcept {
+    Place tail = find_tail();
+    // The old task is gone, so its pointer is free to count interruptions.
+    while (!swap(tail, {tail.old_sum, std::bit_cast<std::uint64_t>(tail.old_task) + 1})) {
+      tail = find_tail();
+    }
+  }
+
+  /// For a taker at `position`, whose entry has `sum`: starts to fetch a record that it will need.
+  [[gnu::always_inline]] void prefetch(std::uint64_t position, std::uint64_t sum) const noexcept {
+    const AtomicPair& ahead = cells_[(position + prefetch_records) & mask_];
+    if (lead(ahead.first(relaxed), sum) > 0) {
+      __builtin_prefetch(std::bit_cast<Task*>(ahead.second(relaxed)));
+    }
+  }
+
+ private:
+  // Each covers a miss to another core at the fastest rate of tasks.
+  static constexpr std::size_t prefetch_cells = 16;
+  static constexpr std::size_t prefetch_records = 8;
+
+  [[gnu::always_inline]] bool swap(const Place& tail, Pair value) noexcept {
+    return cells_[tail.index].compare_exchange(
+        {tail.old_sum, std::bit_cast<std::uint64_t>(tail.old_task)}, value);
+  }
+
+  std::size_t mask_;
+  std::unique_ptr<AtomicPair[]> cells_;
+  // Written by submitters. A slow one may set it back, which only lengthens the next search.
+  alignas(2 * cache_line) Atomic<std::size_t> tail_hint_;
+};
+
+}  // namespace bulkhead::detail

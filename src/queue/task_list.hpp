@@ -1,0 +1,72 @@
+#pragma once
+
+#include <bulkhead/detail/task.hpp>
+
+#include <utility>
+
+namespace bulkhead::detail {
+
+class TaskList;
+
+/// An entry that can leave a list from the middle. Plain tasks have no room for the back link.
+struct Removable : Task {
+  static constexpr TaskOps marker{};
+
+  Removable() noexcept : Task(marker) {}
+  static Removable* from(Task* task) noexcept {
+    return task != nullptr && task->ops == &marker ? static_cast<Removable*>(task) : nullptr;
+  }
+
+  Task* previous = nullptr;
+  TaskList* list = nullptr;
+  /// Unlike `list`, it changes only under the lane's lock.
+  bool in_backlog = false;
+};
+
+/// A first-in, first-out list that never allocates.
+class TaskList {
+ public:
+  TaskList() = default;
+  TaskList(const TaskList&) = delete;
+  TaskList& operator=(const TaskList&) = delete;
+
+  [[nodiscard]] bool empty() const noexcept { return front_ == nullptr; }
+  [[nodiscard]] Task* front() const noexcept { return front_; }
+
+  void push(Task& task) noexcept {
+    task.next = nullptr;
+    if (Removable* removable = Removable::from(&task)) {
+      removable->previous = back_;
+      removable->list = this;
+    }
+    (back_ != nullptr ? back_->next : front_) = &task;
+    back_ = &task;
+  }
+
+  /// Null if the list is empty.
+  Task* pop() noexcept { return empty() ? nullptr : &remove_after(nullptr); }
+
+  /// Removes the task that follows `previous`, or the first if that is null.
+  Task& remove_after(Task* previous) noexcept {
+    Task*& link = previous != nullptr ? previous->next : front_;
+    Task& task = *std::exchange(link, link->next);
+    if (Removable* follower = Removable::from(task.next)) {
+      follower->previous = previous;
+    }
+    if (back_ == &task) {
+      back_ = previous;
+    }
+    if (Removable* removable = Removable::from(&task)) {
+      removable->list = nullptr;
+    }
+    return task;
+  }
+
+  void remove(Removable& task) noexcept { remove_after(task.previous); }
+
+ private:
+  Task* front_ = nullptr;
+  Task* back_ = nullptr;
+};
+
+}  // namespace bulkhead::detail

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <cstdint>
+
+namespace bulkhead::detail {
+
+/// A lane's limits and switches in one word, so that a submitter reads a consistent set.
+///
+///     | 4 spare | sealed | ending | closed | paused | places: 32 bits | slots: 24 bits |
+struct Terms {
+  std::uint64_t slots : 24 = 0;
+  std::uint64_t places : 32 = 0;
+  std::uint64_t paused : 1 = 0;
+  std::uint64_t closed : 1 = 0;  ///< By `Lane::close`.
+  std::uint64_t ending : 1 = 0;  ///< Only the executor's own tasks and callbacks may submit.
+  std::uint64_t sealed : 1 = 0;  ///< Nobody may, ever again.
+  std::uint64_t spare : 4 = 0;
+
+  /// How many slots may be given out.
+  [[nodiscard]] std::int64_t open_slots() const noexcept { return paused != 0 ? 0 : slots; }
+  [[nodiscard]] bool restricted() const noexcept { return (closed | ending | sealed) != 0; }
+};
+
+}  // namespace bulkhead::detail

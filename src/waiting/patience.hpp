@@ -1,0 +1,136 @@
+#pragma once
+
+#include "platform/sync.hpp"
+
+#include <algorithm>
+#include <cstddef>
+#include <thread>
+
+namespace bulkhead::detail {
+
+/// Decides, from one thread's recent waits, whether and how it spins before it sleeps.
+///
+/// Spinning wins when the wait is shorter than a wake-up, and only burns CPU otherwise, so a thread
+/// spins while that keeps working and tries again ever more rarely when it does not. Yielding lets
+/// the awaited thread run when they share a core, but costs a whole scheduler slice beside a
+/// CPU-bound stranger, so a thread that has lost one stops yielding for a while.
+class Patience {
+ public:
+  [[nodiscard]] bool willing() const noexcept { return credit_ > 0; }
+
+  /// True if `ready()` came true. It does not look before `start + hold_off`.
+  template <class Ready>
+  bool spin(Nanos start, Nanos until, Nanos hold_off, Ready ready) noexcept {
+    const bool may_yield = start >= no_yield_until_;
+    const Nanos yield_from = crowded_ && may_yield ? start : start + busy_spin;
+    const Nanos give_up = std::min(until, start + (may_yield ? longest_spin : busy_spin));
+    Nanos time = start;
+    for (; time < std::min(start + hold_off, yield_from); time = now()) {
+      cpu_relax();
+    }
+    while (!poll(ready, time < yield_from ? polls_per_clock_read : 1)) {
+      if (time >= give_up) {
+        --credit_;
+        return false;
+      }
+      time = time < yield_from ? now() : yield(time);
+    }
+    credit_ = full_credit;
+    retry_gap_ = 0;
+    return true;
+  }
+
+  /// After a sleep that ended `waited` after the wait began.
+  void slept(Nanos waited) noexcept {
+    if (credit_ == 0 && waited < worth_a_try && ++short_sleeps_ > retry_gap_) {
+      credit_ = 1;
+      short_sleeps_ = 0;
+      retry_gap_ = std::min(2 * retry_gap_ + 1, longest_retry_gap);
+    }
+  }
+
+  /// After the work that a wait found. A long yield did no harm if much work piled up during it.
+  void served(std::size_t tasks) noexcept {
+    if (lost_ != 0 && tasks < worth_a_slice) {
+      no_yield_until_ = now() + std::min(lost_ * rest_per_loss, second);
+    }
+    lost_ = 0;
+  }
+
+ private:
+  // Long enough for a tiny task's round trip between two cores.
+  static constexpr Nanos busy_spin = 2 * microsecond;
+  // About two wake-ups, so that two threads that wait for each other can both get out of sleep.
+  static constexpr Nanos longest_spin = 50 * microsecond;
+  // A sleep is measured with the wake-up's own delay on top.
+  static constexpr Nanos worth_a_try = 120 * microsecond;
+  // A yield that takes longer than this has run another thread.
+  static constexpr Nanos lone_yield = 1500;
+  static constexpr Nanos lost_slice = 500 * microsecond;
+  // Keeps the slices lost to yielding under 1% of the time.
+  static constexpr Nanos rest_per_loss = 100;
+  static constexpr std::size_t worth_a_slice = 16;
+  // Survives the one long gap between two bursts.
+  static constexpr int full_credit = 2;
+  static constexpr int longest_retry_gap = 63;
+  static constexpr int polls_per_clock_read = 16;
+
+  template <class Ready>
+  static bool poll(Ready& ready, int times) noexcept {
+    for (; !ready(); cpu_relax()) {
+      if (--times == 0) {
+        return false;
+      }
+    }
+    return true;
+  }
+
+  Nanos yield(Nanos before) noexcept {
+    std::this_thread::yield();
+    const Nanos time = now();
+    crowded_ = time - before > lone_yield;
+    lost_ = time - before > lost_slice ? time - before : 0;
+    return time;
+  }
+
+  int credit_ = 1;
+  int short_sleeps_ = 0;
+  int retry_gap_ = 0;
+  bool crowded_ = false;
+  Nanos lost_ = 0;
+  Nanos no_yield_until_ = 0;
+};
+
+/// Waits on behalf of a user's call: spins if that has been working for this thread, then calls
+/// `sleep()` until `ready()`. False if `until` came first.
+template <class Ready, class Sleep>
+bool spin_then_sleep(Patience& patience, Nanos until, Ready ready, Sleep sleep) {
+  if (ready()) {
+    return true;
+  }
+  const Nanos start = now();
+  if (start >= until) {
+    return false;
+  }
+  const bool spun = patience.willing() && patience.spin(start, until, 0, ready);
+  patience.served(1);
+  if (spun) {
+    return true;
+  }
+  for (;;) {
+    sleep();
+    const Nanos time = now();
+    if (ready()) {
+      patience.slept(time - start);
+      return true;
+    }
+    if (time >= until) {
+      return false;
+    }
+  }
+}
+
+/// The patience of a thread that waits inside a user's call.
+[[gnu::tls_model("initial-exec")]] inline constinit thread_local Patience callers_patience;
+
+}  // namespace bulkhead::detail
