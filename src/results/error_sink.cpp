@@ -1,0 +1,111 @@
+#include "results/error_sink.hpp"
+
+#include <cstdio>
+#include <string_view>
+#include <utility>
+
+namespace bulkhead::detail {
+namespace {
+
+constexpr Nanos line_gap = second;
+constexpr std::size_t longest_text = 400;
+
+// Names and messages may come from clients, and must not drive a terminal or forge a log line.
+std::string printable(std::string_view text) {
+  constexpr std::string_view digits = "0123456789abcdef";
+  std::string safe;
+  for (const unsigned char byte : text.substr(0, longest_text)) {
+    if (byte >= ' ' && byte <= '~') {
+      safe += static_cast<char>(byte);
+    } else {
+      safe += {'\\', 'x', digits[byte / 16], digits[byte % 16]};
+    }
+  }
+  return safe;
+}
+
+std::string describe(const Failure& failure) {
+  std::string reason(to_string(failure.reason));
+  if (failure.reason != Reason::threw) {
+    return reason;
+  }
+  try {
+    std::rethrow_exception(failure.exception);
+  } catch (const std::exception& error) {
+    return reason + ": " + printable(error.what());
+  } catch (...) {
+    return reason + " something that is no std::exception";
+  }
+}
+
+std::exception_ptr make_error(const Admission& verdict) noexcept {
+  try {
+    return std::make_exception_ptr(Error(verdict));
+  } catch (...) {
+    return std::current_exception();
+  }
+}
+
+}  // namespace
+
+ErrorHandler::ErrorHandler(std::string executor, std::function<void(const Failure&)> on_error)
+    : executor_(std::move(executor)), on_error_(std::move(on_error)) {}
+
+bool ErrorHandler::wants_failure() noexcept {
+  if (on_error_) {
+    return true;
+  }
+  const Nanos time = now();
+  Nanos next = next_line_.load(relaxed);
+  if (time >= next && next_line_.compare_exchange(next, time + line_gap, relaxed)) {
+    return true;
+  }
+  unprinted_.fetch_add(1, relaxed);
+  return false;
+}
+
+void ErrorHandler::tell(const Failure& failure) {
+  if (on_error_) {
+    on_error_(failure);
+    return;
+  }
+  std::string line = "bulkhead: executor '" + printable(executor_) + "', lane '" +
+                     printable(failure.lane) + "': task ended: " + describe(failure);
+  if (const std::uint64_t unprinted = unprinted_.exchange(0, relaxed); unprinted > 0) {
+    line += " (and " + std::to_string(unprinted) + " more since the last line)";
+  }
+  static_cast<void>(std::fputs((line + "\n").c_str(), stderr));
+}
+
+ErrorSink::ErrorSink(std::shared_ptr<ErrorHandler> handler, const std::string* lane,
+                     int slots) noexcept
+    : handler_(std::move(handler)), lane_(lane), slots_(slots) {}
+
+ErrorSink* ErrorSink::share() noexcept {
+  owners_.fetch_add(1, relaxed);
+  return this;
+}
+
+void ErrorSink::Release::operator()(ErrorSink* sink) const noexcept {
+  if (sink->owners_.fetch_sub(1) == 1) {
+    delete sink;
+  }
+}
+
+void ErrorSink::report(Reason reason, std::exception_ptr thrown) noexcept {
+  if (!handler_->wants_failure()) {
+    return;
+  }
+  Failure failure{.reason = reason,
+                  .exception = thrown ? std::move(thrown) : make_error(verdict(reason))};
+  try {
+    failure.lane = *lane_;
+  } catch (const std::bad_alloc&) {  // The owner is still told, without the name.
+  }
+  try {
+    handler_->tell(failure);
+  } catch (...) {  // There is nobody left to tell.
+  }
+}
+
+}  // namespace bulkhead::detail

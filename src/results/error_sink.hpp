@@ -1,0 +1,59 @@
+#pragma once
+
+#include "platform/sync.hpp"
+
+#include <bulkhead/outcome.hpp>
+
+#include <cstdint>
+#include <exception>
+#include <functional>
+#include <memory>
+#include <string>
+
+namespace bulkhead::detail {
+
+/// An executor's `on_error`, or its stand-in on stderr.
+class ErrorHandler {
+ public:
+  ErrorHandler(std::string executor, std::function<void(const Failure&)> on_error);
+
+  /// False if a failure would only be counted, so that nobody need build its exception.
+  bool wants_failure() noexcept;
+  void tell(const Failure& failure);
+
+ private:
+  std::string executor_;
+  std::function<void(const Failure&)> on_error_;
+  Atomic<Nanos> next_line_;
+  Atomic<std::uint64_t> unprinted_;
+};
+
+/// Where one lane's failures go. Failed futures share it, because they may outlive the executor.
+class ErrorSink {
+ public:
+  struct Release {
+    void operator()(ErrorSink* sink) const noexcept;
+  };
+  using Owner = std::unique_ptr<ErrorSink, Release>;
+
+  ErrorSink(std::shared_ptr<ErrorHandler> handler, const std::string* lane, int slots) noexcept;
+
+  /// One more owner, who must `Release` it.
+  ErrorSink* share() noexcept;
+  void set_slots(int slots) noexcept { slots_.store(slots, relaxed); }
+
+  [[nodiscard]] Admission verdict(Reason reason) const noexcept {
+    return {lane_, reason, slots_.load(relaxed)};
+  }
+
+  /// Runs user code. `thrown` is null unless the reason is `threw`.
+  void report(Reason reason, std::exception_ptr thrown) noexcept;
+
+ private:
+  std::shared_ptr<ErrorHandler> handler_;
+  const std::string* lane_;
+  Atomic<int> slots_;
+  Atomic<std::uint64_t> owners_{1};
+};
+
+}  // namespace bulkhead::detail

@@ -1,0 +1,127 @@
+#pragma once
+
+#include "platform/clock.hpp"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+#include <utility>
+
+namespace bulkhead::detail {
+
+struct Timer {
+  [[nodiscard]] bool scheduled() const noexcept { return link != nullptr; }
+
+  Timer* next_timer = nullptr;
+  Timer** link = nullptr;  ///< What points to this timer.
+  std::uint64_t tick = 0;
+};
+
+/// A hierarchical timing wheel for one thread at a time. It never allocates, adds and cancels in
+/// constant time, and moves a timer at most once for each level, however many there are.
+///
+/// A timer sits at the level of the highest digit in which its tick differs from the cursor.
+class TimerWheel {
+ public:
+  void schedule(Timer& timer, Nanos due) noexcept {
+    cancel(timer);
+    // Rounded up: a timer is never early.
+    timer.tick =
+        (static_cast<std::uint64_t>(std::max<Nanos>(due, 0)) + tick_length - 1) / tick_length;
+    place(timer);
+  }
+
+  static void cancel(Timer& timer) noexcept {
+    if (timer.scheduled()) {
+      if (timer.next_timer != nullptr) {
+        timer.next_timer->link = timer.link;
+      }
+      *std::exchange(timer.link, nullptr) = timer.next_timer;
+    }
+  }
+
+  /// Removes and returns a timer that is due at `time`. Each timer that it returns or moves takes
+  /// one from `budget`, and it gives null when that runs out.
+  Timer* pop_due(Nanos time, int& budget) noexcept {
+    const auto present = static_cast<std::uint64_t>(time) / tick_length;
+    while (budget > 0) {
+      if (Timer* timer = descending_) {
+        --budget;
+        cancel(*timer);
+        if (timer->tick <= cursor_) {
+          return timer;
+        }
+        place(*timer);
+        continue;
+      }
+      const Slot slot = earliest();
+      if (slot.timers == nullptr || slot.start > present) {
+        cursor_ = std::max(cursor_, present);
+        return nullptr;
+      }
+      cursor_ = slot.start;
+      descending_ = std::exchange(*slot.timers, nullptr);
+      descending_->link = &descending_;
+    }
+    return nullptr;
+  }
+
+  /// When `pop_due` next has something to do.
+  Nanos next_work() noexcept {
+    if (descending_ != nullptr) {
+      return 0;
+    }
+    const Slot slot = earliest();
+    return slot.timers == nullptr || slot.start > never / tick_length
+               ? never
+               : static_cast<Nanos>(slot.start * tick_length);
+  }
+
+ private:
+  // 16 µs, which is well inside the kernel's own timer slack.
+  static constexpr std::uint64_t tick_length = 1 << 14;
+  // Wider levels would mean fewer moves, but every lane has a wheel.
+  static constexpr unsigned digit_bits = 4;
+  static constexpr unsigned slots = 1U << digit_bits;
+  static constexpr unsigned levels = 13;  // Enough for `never`.
+
+  struct Slot {
+    Timer** timers = nullptr;
+    std::uint64_t start = 0;
+  };
+
+  void place(Timer& timer) noexcept {
+    const std::uint64_t tick = std::max(timer.tick, cursor_);
+    const unsigned level = (std::bit_width((tick ^ cursor_) | 1) - 1) / digit_bits;
+    const unsigned digit = (tick >> (level * digit_bits)) % slots;
+    Timer*& first = wheel_[level][digit];
+    timer.next_timer = std::exchange(first, &timer);
+    timer.link = &first;
+    if (timer.next_timer != nullptr) {
+      timer.next_timer->link = &timer.next_timer;
+    }
+    maybe_used_[level] |= 1U << digit;
+  }
+
+  Slot earliest() noexcept {
+    for (unsigned level = 0; level < levels; ++level) {
+      for (std::uint16_t& used = maybe_used_[level]; used != 0; used &= used - 1) {
+        const std::uint64_t digit = std::countr_zero(used);
+        if (wheel_[level][digit] != nullptr) {
+          const unsigned below = level * digit_bits;
+          return {&wheel_[level][digit], ((cursor_ >> below) / slots * slots + digit) << below};
+        }
+      }
+    }
+    return {};
+  }
+
+  std::uint64_t cursor_ = 0;
+  Timer* descending_ = nullptr;  // The slot that the cursor has just reached.
+  std::array<std::uint16_t, levels> maybe_used_{};
+  std::array<std::array<Timer*, slots>, levels> wheel_{};
+};
+
+}  // namespace bulkhead::detail
