@@ -45,7 +45,7 @@ class [[nodiscard]] Future {
   /// Never blocks, and the task still runs. A failure that nobody saw goes to `on_error`.
   ~Future() {
     if (state_ != nullptr) {
-      detail::abandon(*state_, admission_);
+      detail::abandon(*state_);
     }
   }
 
@@ -74,7 +74,7 @@ class [[nodiscard]] Future {
       throw Error(used.admission_);
     }
     if (used.state_->reason != Reason::none) {
-      detail::rethrow(*std::exchange(used.state_, nullptr), used.admission_);
+      detail::rethrow(*std::exchange(used.state_, nullptr));
     }
     return used.state_->take();
   }
@@ -82,7 +82,8 @@ class [[nodiscard]] Future {
   /// Hands `callback` this future once it is ready: at once if it already is, and otherwise on the
   /// thread that ends the task. That is its worker; the caller of `reset`, `dispose`,
   /// `request_stop` or a permit's `release`; or, when time ends it, the executor's notifier.
-  /// What the callback throws is discarded.
+  /// What the callback throws is discarded. So that a chain of ready futures cannot overflow the
+  /// stack, a callback nested 8 deep runs when the one around it returns.
   template <class Callback>
     requires std::invocable<std::decay_t<Callback>&, Future&&>
   void on_done(Callback&& callback) {
@@ -92,7 +93,7 @@ class [[nodiscard]] Future {
                                      std::forward<Callback>(callback));
     node->future.fill([this] { return std::move(*this); });
     if (refused || !detail::attach(*node->future.get().state_, *node)) {
-      node->resume(*node);
+      detail::resume_here(*node);
     }
   }
 

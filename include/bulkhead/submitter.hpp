@@ -130,7 +130,8 @@ class BULKHEAD_API Submitter {
   }
 
   template <class Range>
-  static std::size_t post_each(detail::Submission submission, Range& tasks) {
+  std::size_t post_each(detail::Submission submission, Range& tasks) const {
+    const auto keep_alive = core_;  // The last task may destroy the executor before the wake-up.
     submission.in_bulk = true;
     struct WakeAtExit {
       detail::Submission& bulk;

@@ -20,6 +20,7 @@ class LaneCore;
 /// What to call when a future becomes ready.
 struct Continuation {
   void (*resume)(Continuation&) noexcept;
+  Continuation* next = nullptr;
 };
 
 struct FutureState : Task {
@@ -38,10 +39,12 @@ BULKHEAD_API void wait(FutureState& state, LaneCore* lane);
 BULKHEAD_API bool wait_for(FutureState& state, Duration patience) noexcept;
 /// False if the future is ready, in which case `continuation` will not be called.
 BULKHEAD_API bool attach(FutureState& state, Continuation& continuation) noexcept;
+/// Calls it on this thread: at once, unless callbacks are already nested deep.
+BULKHEAD_API void resume_here(Continuation& continuation) noexcept;
 /// Gives up a failed future's state and throws its error.
-[[noreturn]] BULKHEAD_API void rethrow(FutureState& state, const Admission& admission);
+[[noreturn]] BULKHEAD_API void rethrow(FutureState& state);
 /// Gives up a future's state.
-BULKHEAD_API void abandon(FutureState& state, const Admission& admission) noexcept;
+BULKHEAD_API void abandon(FutureState& state) noexcept;
 
 template <class R>
 struct ResultState : FutureState {

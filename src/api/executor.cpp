@@ -1,0 +1,121 @@
+#include "executor/core.hpp"
+#include "executor/quiet.hpp"
+#include "lane/frame.hpp"
+
+#include <bulkhead/executor.hpp>
+
+#include <algorithm>
+#include <numeric>
+#include <stdexcept>
+
+namespace bulkhead {
+namespace {
+
+using detail::Core;
+using detail::LaneCore;
+using Since = detail::StatsReader::Since;
+
+[[noreturn]] void no_such_lane(const Core& core, const std::string& which) {
+  throw std::out_of_range("bulkhead: executor '" + core.registration.name() + "' has no lane " +
+                          which);
+}
+
+template <class Count>
+std::size_t sum_over_lanes(const Core& core, Count count) noexcept {
+  return std::accumulate(core.lanes.begin(), core.lanes.end(), std::size_t{0},
+                         [&](std::size_t sum, const auto& lane) { return sum + count(*lane); });
+}
+
+}  // namespace
+
+Executor::Executor(const Options& options) : Submitter(Core::create(options), nullptr) {}
+
+Executor::~Executor() {
+  if (detail::Frame::inside(*core_)) {
+    core_->abandon();
+  } else {
+    core_->shutdown();
+  }
+}
+
+const std::string& Executor::name() const noexcept { return core_->registration.name(); }
+
+Lane Executor::lane(std::string_view name) const {
+  const auto found = core_->lanes_by_name.find(name);
+  if (found == core_->lanes_by_name.end()) {
+    no_such_lane(*core_, "named '" + std::string(name) + "'");
+  }
+  return {core_, *found->second};
+}
+
+Lane Executor::lane(std::size_t index) const {
+  if (index >= lane_count()) {
+    no_such_lane(*core_, std::to_string(index) + ": it has " + std::to_string(lane_count()));
+  }
+  return {core_, *core_->lanes[index]};
+}
+
+Lane Executor::lane_for(Key key) const {
+  LaneCore* lane = core_->route(&key);
+  if (lane == nullptr) {
+    no_such_lane(*core_, "for the key '" + std::string(key.text()) + "'");
+  }
+  return {core_, *lane};
+}
+
+std::size_t Executor::partitions() const noexcept { return core_->dispatcher.partitions(); }
+
+std::size_t Executor::lane_count() const noexcept { return core_->lanes.size(); }
+
+std::size_t Executor::worker_count() const noexcept { return core_->crew.workers().size(); }
+
+std::size_t Executor::active() const noexcept {
+  return sum_over_lanes(*core_, [](const LaneCore& lane) { return lane.occupancy().active; });
+}
+
+std::size_t Executor::pending() const noexcept {
+  return sum_over_lanes(*core_, [](const LaneCore& lane) { return lane.queue.read().pending; });
+}
+
+bool Executor::is_full() const noexcept {
+  return std::ranges::all_of(core_->lanes, [](const auto& lane) { return lane->is_full(); });
+}
+
+Stats Executor::stats() const { return core_->stats(Since::reset); }
+
+void Executor::drain() const { drain_for(std::chrono::nanoseconds::max()); }
+
+bool Executor::drain_for(Duration patience) const {
+  core_->require_outsider("drain");
+  return wait_until_quiet(core_->lanes, detail::Quiet::empty,
+                          detail::after(detail::now(), patience.count()));
+}
+
+// These hold their own reference, because a task or callback may destroy the executor meanwhile.
+
+std::size_t Executor::reset() { return std::shared_ptr(core_)->reset(); }
+
+void Executor::shutdown() {
+  core_->require_outsider("shutdown");
+  std::shared_ptr(core_)->shutdown();
+}
+
+ShutdownReport Executor::shutdown(Duration grace) {
+  core_->require_outsider("shutdown");
+  return std::shared_ptr(core_)->shutdown(detail::after(detail::now(), grace.count()));
+}
+
+void Executor::dispose() {
+  core_->require_outsider("dispose");
+  std::shared_ptr(core_)->dispose();
+}
+
+std::vector<Stats> all_stats() {
+  std::vector<Stats> all;
+  for (const std::shared_ptr<Core>& core : detail::listed_executors()) {
+    all.push_back(core->stats(Since::construction));
+  }
+  return all;
+}
+
+}  // namespace bulkhead

@@ -1,0 +1,26 @@
+#pragma once
+
+#include "lane/lane_core.hpp"
+#include "lane/section.hpp"
+
+#include <cstdint>
+#include <memory>
+#include <span>
+
+namespace bulkhead::detail {
+
+enum class Quiet : std::uint8_t {
+  empty,    ///< No task, callback or permit is left.
+  settled,  ///< Only held permits are left.
+  stalled,  ///< Only held permits are left, and what is pending behind them.
+};
+
+/// Whether all that is not pending is settled.
+bool is_stalled(LaneCore& lane, Section& section) noexcept;
+
+/// Waits until all of `lanes` are quiet at one moment. False if `until` came first. The notifier's
+/// thread says so, and goes on serving the notifier meanwhile.
+bool wait_until_quiet(std::span<const std::unique_ptr<LaneCore>> lanes, Quiet quiet, Nanos until,
+                      bool on_notifier = false) noexcept;
+
+}  // namespace bulkhead::detail

@@ -1,0 +1,195 @@
+// SHUTDOWN. It has three steps, and several threads may be in the first two at once.
+//
+// 1. Close the doors. Each lane's terms say "ending", and its ring is interrupted, so a submitter
+//    from outside has either published by now or will be refused. No flag is checked after
+//    publishing, so a frozen submitter holds up nothing and a refused task was never in the queue.
+// 2. Finish the work. Only a task or callback that is not yet settled can still submit, so once
+//    all lanes are quiet at one moment they stay so. Permits are not waited for: when they alone
+//    hold the rest back, the rest is dropped, and that may run callbacks that submit more.
+// 3. Stop and join the threads.
+//
+// A task cannot wait for itself, so an executor that is destroyed by one of its own leaves steps
+// 2 and 3 to its notifier thread.
+
+#include "executor/core.hpp"
+#include "executor/quiet.hpp"
+#include "lane/section.hpp"
+
+#include <algorithm>
+#include <deque>
+#include <stop_token>
+#include <utility>
+
+namespace bulkhead::detail {
+namespace {
+
+// Made before any task is dropped, so that all lanes are dealt with before any callback runs.
+std::deque<Aftermath> aftermaths_of(const std::vector<std::unique_ptr<LaneCore>>& lanes) {
+  std::deque<Aftermath> aftermaths;
+  for (const auto& lane : lanes) {
+    aftermaths.emplace_back(*lane);
+  }
+  return aftermaths;
+}
+
+void close_door(LaneCore& lane, Section& section, bool to_follow_ups) noexcept {
+  Terms terms = lane.queue.terms();
+  if (terms.sealed == 0 && (to_follow_ups || terms.ending == 0)) {
+    terms.ending = 1;
+    terms.sealed = to_follow_ups ? 1 : 0;
+    terms.paused = 0;
+    section.set_terms(terms);
+  }
+}
+
+bool has_running_task(const LaneCore& lane) noexcept {
+  return lane.occupancy().slots > lane.ledger.held_by_permits() ||
+         lane.counters.overrunning.load() > 0;
+}
+
+void ask_to_stop(LaneCore& lane) {
+  std::vector<std::stop_source> sources;
+  {
+    const std::lock_guard lock(lane.mutex);
+    for (Task* task = lane.stoppable.front(); task != nullptr; task = task->next) {
+      sources.push_back(Watched::from(task)->extras->source);
+    }
+  }
+  for (std::stop_source& source : sources) {
+    source.request_stop();
+  }
+}
+
+}  // namespace
+
+std::size_t Core::reset() {
+  std::deque<Aftermath> aftermaths = aftermaths_of(lanes);
+  stats_reader_.prepare_restart(lanes, crew.workers());
+  std::size_t dropped = 0;
+  for (Aftermath& aftermath : aftermaths) {
+    dropped += Section(aftermath).drop_pending(Reason::reset);
+  }
+  stats_reader_.restart(lanes, crew.workers(), bad_routes.load(relaxed));
+  return dropped;
+}
+
+void Core::close_doors(bool to_follow_ups) noexcept {
+  for (const auto& lane : lanes) {
+    Aftermath aftermath(*lane);
+    Section section(aftermath);
+    close_door(*lane, section, to_follow_ups);
+  }
+}
+
+bool Core::finish_work(Nanos until, bool on_notifier, std::size_t& dropped) noexcept {
+  const auto is_settled = [](const auto& lane) {
+    return lane->ledger.settled() == lane->queue.accepted_weight();
+  };
+  while (wait_until_quiet(lanes, Quiet::stalled, until, on_notifier)) {
+    const auto stalled = std::ranges::find_if_not(lanes, is_settled);
+    if (stalled == lanes.end()) {
+      // A permit's release may have set tasks going since the wait, so this must be one moment too.
+      if (wait_until_quiet(lanes, Quiet::settled, 0)) {
+        close_doors(true);
+        return true;
+      }
+      continue;
+    }
+    Aftermath aftermath(**stalled);
+    Section section(aftermath);
+    if (is_stalled(**stalled, section)) {
+      dropped += section.drop_pending(Reason::closed);
+    }
+  }
+  return false;
+}
+
+std::size_t Core::drop_unstarted(std::vector<std::string>* stuck) {
+  std::deque<Aftermath> aftermaths = aftermaths_of(lanes);
+  std::size_t dropped = 0;
+  for (const auto& lane : lanes) {
+    Section section(aftermaths[lane->spec.index]);
+    close_door(*lane, section, true);
+    dropped += section.drop_unstarted(Reason::closed);
+  }
+  if (stuck != nullptr) {
+    for (const auto& lane : lanes) {
+      if (has_running_task(*lane)) {
+        stuck->push_back(*lane->spec.name);
+      }
+    }
+    grace_over.store(true);
+    for (const auto& lane : lanes) {
+      ask_to_stop(*lane);
+    }
+  }
+  return dropped;
+}
+
+void Core::stop_threads() noexcept {
+  const std::lock_guard lock(stop_mutex_);
+  join_threads();
+}
+
+void Core::join_threads() noexcept {
+  stopping.store(true);
+  crew.join(lanes);
+  timekeeper.stop();
+  timekeeper_thread_.reset();
+  notifier.parker().notify_all();
+  notifier_thread_.reset();
+  registration.leave();
+}
+
+void Core::shutdown() noexcept {
+  close_doors(false);
+  std::size_t dropped = 0;
+  finish_work(never, false, dropped);
+  stop_threads();
+}
+
+ShutdownReport Core::shutdown(Nanos until) {
+  ShutdownReport report;
+  close_doors(false);
+  if (finish_work(until, false, report.dropped)) {
+    stop_threads();
+  } else {
+    report.dropped += drop_unstarted(&report.stuck);
+    registration.leave();
+  }
+  return report;
+}
+
+void Core::dispose() {
+  drop_unstarted(nullptr);
+  shutdown();
+}
+
+void Core::abandon() noexcept {
+  if (stopping.load()) {
+    return;  // From a stop hook: the thread that is joining finishes the job.
+  }
+  close_doors(false);
+  self_ = shared_from_this();
+  abandoned_.store(true);
+  notifier.parker().notify_all();
+}
+
+void Core::run_notifier() noexcept {
+  const auto must_end = [this] { return stopping.load() || abandoned_.load(); };
+  while (!must_end()) {
+    notifier.parker().wait(never, [&] { return notifier.has_work() || must_end(); });
+    notifier.serve();
+  }
+  if (abandoned_.load()) {
+    const std::shared_ptr<Host> last_use = std::move(self_);
+    std::size_t dropped = 0;
+    finish_work(never, true, dropped);
+    // A thread that was already in `shutdown` may hold the lock, and be waiting to join this one.
+    if (const std::unique_lock lock(stop_mutex_, std::try_to_lock); lock.owns_lock()) {
+      join_threads();
+    }
+  }
+}
+
+}  // namespace bulkhead::detail

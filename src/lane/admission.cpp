@@ -1,0 +1,231 @@
+#include "lane/admission.hpp"
+
+#include "lane/section.hpp"
+#include "lane/stall.hpp"
+#include "platform/extremes.hpp"
+
+#include <algorithm>
+#include <memory>
+#include <optional>
+
+namespace bulkhead::detail {
+namespace {
+
+Nanos deadline_of(const TaskOptions& options) noexcept {
+  return options.deadline ? options.deadline->time_since_epoch().count() : never;
+}
+
+Reason check_time(const TaskOptions& options) noexcept {
+  if (options.stop.stop_requested()) {
+    return Reason::cancelled;
+  }
+  return options.deadline && now() >= deadline_of(options) ? Reason::expired : Reason::none;
+}
+
+bool waits_for_room(const Submission& submission) noexcept {
+  const TaskOptions* options = submission.options;
+  return options != nullptr && options->wait_for_room && options->wait_for_room->count() > 0 &&
+         submission.mode == Submission::Mode::may_queue;
+}
+
+[[gnu::noinline]] Label sample(const Submission& submission, int weight, unsigned shift) noexcept {
+  const Nanos time = now();
+  if (submission.key != nullptr) {
+    submission.lane->hot_keys.add(submission.key->text(), shift, time);
+  }
+  return {weight, shift, time};
+}
+
+[[gnu::always_inline]] inline Label label_for(const Submission& submission, int weight,
+                                              ThreadContext& context) noexcept {
+  const unsigned shift = submission.lane->sample_shift.load(relaxed);
+  return context.one_in(shift) ? sample(submission, weight, shift) : Label(weight);
+}
+
+[[gnu::always_inline]] inline Admission accept(const Submission& submission) noexcept {
+  if (!submission.in_bulk) {
+    submission.lane->offer_work(FairShare::Line::quiet);
+  }
+  return {submission.lane->spec.name, Reason::none};
+}
+
+// Null for a plain task.
+WatchedOwner watch(LaneCore& lane, Task& task, const TaskOptions& options, bool is_permit) {
+  if (!is_permit && !lane.watches_all && !task.ops->needs_token && !options.stop.stop_possible() &&
+      !options.max_wait && !options.timeout && !options.deadline) {
+    return nullptr;
+  }
+  WatchedOwner watched(&Watched::make(lane, &task));
+  watched->is_permit = is_permit;
+  set_run_limits(*watched, options);
+  if (task.ops->needs_token) {
+    watched->add_extras().source = std::stop_source();
+  }
+  if (lane.host.context.capture) {
+    watched->add_extras().context = lane.host.context.capture();
+  }
+  if (is_permit && watched->has_run_limit()) {
+    watched->add_extras().host = lane.host.shared_from_this();
+  }
+  if (options.stop.stop_possible()) {
+    watched->add_extras().on_stop.emplace(options.stop, Watched::OnStop{watched.get()});
+  }
+  return watched;
+}
+
+// One task's attempts to get in. Nothing here touches the entry once it is published.
+class Attempt {
+ public:
+  Attempt(Submission& submission, const TaskOptions& options, Task& entry) noexcept
+      : submission_(submission), lane_(*submission.lane), options_(options), entry_(entry) {}
+
+  Reason enter(Label label) noexcept {
+    label.attach_to(entry_);
+    const bool patient = waits_for_room(submission_);
+    Reason reason = Reason::queue_full;
+    if (!patient) {
+      reason = try_place();
+    } else if (lane_.room.empty()) {
+      reason = try_again();
+    }
+    return patient && reason == Reason::queue_full ? wait_for_room(label) : reason;
+  }
+
+  void set_alarm() const noexcept {
+    // If the token was stopped just before the entry was published, its callback found nothing.
+    lane_.host.timekeeper.arm(lane_, options_.stop.stop_requested() ? 0 : ring_by_);
+  }
+
+ private:
+  Reason try_place() noexcept {
+    if (Watched* watched = Watched::from(&entry_)) {
+      const Nanos max_wait = options_.max_wait ? options_.max_wait->count() : lane_.spec.max_wait;
+      if (max_wait != never || watched->deadline != never) {
+        const Nanos time = now();
+        watched->start_by = std::min(after(time, max_wait), watched->deadline);
+        ring_by_ = watched->start_by == never ? never : alarm_time(time, watched->start_by);
+      }
+    }
+    return publish(submission_, options_.weight, &entry_);
+  }
+
+  Reason try_again() noexcept {
+    const Reason reason = find_place(submission_, options_.weight);
+    return reason == Reason::none ? try_place() : reason;
+  }
+
+  Reason wait_for_room(Label label) noexcept {
+    lane_.offer_work(FairShare::Line::quiet);  // For the earlier tasks of a bulk.
+    std::optional<Stall> stall;
+    if (const Worker* worker = Frame::worker_in(&lane_)) {
+      if (stall.emplace(lane_, *worker, nullptr, options_.weight).hopeless) {
+        const Reason reason = try_again();
+        return reason == Reason::queue_full ? Reason::would_deadlock : reason;
+      }
+    }
+    const Nanos until = std::min(after(now(), options_.wait_for_room.value_or(Duration()).count()),
+                                 deadline_of(options_));
+    WaitingRoom::Turn turn(lane_.room, options_.stop);
+    while (turn.wait(
+        until, [this] { return find_place(submission_, options_.weight) != Reason::queue_full; })) {
+      if (label.timed()) {
+        Label(options_.weight, label.shift(), now()).attach_to(entry_);
+      }
+      if (const Reason reason = try_again(); reason != Reason::queue_full) {
+        return reason;
+      }
+    }
+    const Reason reason = check_time(options_);
+    return reason != Reason::none ? reason : Reason::queue_full;
+  }
+
+  Submission& submission_;
+  LaneCore& lane_;
+  const TaskOptions& options_;
+  Task& entry_;
+  Nanos ring_by_ = never;
+};
+
+Admission count_refusal(const Submission& submission, Reason reason, bool key_counted) noexcept {
+  // Refusals come in floods while the workers, who set the sampling rate, may be stuck.
+  constexpr std::uint64_t counted_exactly = 256;
+  LaneCore& lane = *submission.lane;
+  const std::uint64_t earlier = lane.counters.refused.count(reason);
+  if (submission.key != nullptr && !key_counted) {
+    const unsigned shift = earlier < counted_exactly ? 0 : Label::max_shift;
+    if (ThreadContext* context = ThreadContext::find();
+        context != nullptr && context->one_in(shift)) {
+      lane.hot_keys.add(submission.key->text(), shift, now());
+    }
+  }
+  const Admission verdict = lane.verdict(reason);
+  if (reason == Reason::queue_full) {
+    lane.counters.peak_pending.note(verdict.limit());
+  }
+  return verdict;
+}
+
+}  // namespace
+
+Admission refuse(Submission& submission, Reason reason) noexcept {
+  return count_refusal(submission, reason, false);
+}
+
+Reason check_with_options(Submission& submission) noexcept {
+  const TaskOptions& options = *submission.options;
+  const Reason reason = find_place(submission, options.weight);
+  if (reason == Reason::closed || reason == Reason::bad_weight) {
+    return reason;
+  }
+  if (const Reason late = check_time(options); late != Reason::none) {
+    return late;
+  }
+  raise_to(submission.lane->heaviest, options.weight);
+  return reason == Reason::queue_full && waits_for_room(submission) ? Reason::none : reason;
+}
+
+void set_run_limits(Watched& watched, const TaskOptions& options) noexcept {
+  watched.timeout = options.timeout ? options.timeout->count() : never;
+  watched.deadline = deadline_of(options);
+}
+
+Admission commit_with_options(Submission& submission, Task& task, bool is_permit) {
+  LaneCore& lane = *submission.lane;
+  const TaskOptions no_options;
+  const TaskOptions& options = submission.options != nullptr ? *submission.options : no_options;
+  ThreadContext& context = ThreadContext::get();
+  WatchedOwner watched = watch(lane, task, options, is_permit);
+  Attempt attempt(submission, options, watched ? *watched : task);
+
+  const Visit visit(&context, &lane.host);
+  if (const Reason reason = attempt.enter(label_for(submission, options.weight, context));
+      reason != Reason::none) {
+    return count_refusal(submission, reason, true);
+  }
+  if (watched.release() != nullptr) {
+    attempt.set_alarm();
+  }
+  return accept(submission);
+}
+
+Admission commit(Submission& submission, Task& task) {
+  LaneCore& lane = *submission.lane;
+  if (submission.options != nullptr || lane.watches_all || task.ops->needs_token) {
+    return commit_with_options(submission, task, false);
+  }
+  ThreadContext& context = ThreadContext::get();
+  label_for(submission, 1, context).attach_to(task);
+  const Visit visit(&context, &lane.host);
+  if (const Reason reason = publish(submission, 1, &task); reason != Reason::none) [[unlikely]] {
+    return count_refusal(submission, reason, true);
+  }
+  return accept(submission);
+}
+
+void finish_bulk(Submission& submission) noexcept {
+  if (submission.lane != nullptr) {
+    submission.lane->offer_work(FairShare::Line::quiet);
+  }
+}
+
+}  // namespace bulkhead::detail

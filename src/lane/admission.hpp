@@ -1,0 +1,51 @@
+#pragma once
+
+#include "lane/frame.hpp"
+#include "lane/lane_core.hpp"
+#include "memory/thread_context.hpp"
+#include "queue/label.hpp"
+
+#include <bulkhead/detail/submission.hpp>
+
+// How a submission gets into its lane, or is refused.
+namespace bulkhead::detail {
+
+inline int weight_of(const Submission& submission) noexcept {
+  return submission.options != nullptr ? submission.options->weight : 1;
+}
+
+[[gnu::always_inline]] inline Reason find_place(Submission& submission, int weight) noexcept {
+  LaneCore& lane = *submission.lane;
+  return lane.queue.find_place(submission.place, weight,
+                               submission.mode == Submission::Mode::may_queue,
+                               [&] { return Frame::inside(lane.host); });
+}
+
+/// Counts a refusal.
+Admission refuse(Submission& submission, Reason reason) noexcept;
+
+/// Checks the options and finds a place. A submission that may wait for room passes when full.
+Reason check_with_options(Submission& submission) noexcept;
+
+[[gnu::always_inline]] inline Reason check(Submission& submission) noexcept {
+  return submission.options == nullptr ? find_place(submission, 1) : check_with_options(submission);
+}
+
+/// Publishes `entry` at the place that was found, or at the next if another took it.
+[[gnu::always_inline]] inline Reason publish(Submission& submission, int weight,
+                                             Task* entry) noexcept {
+  while (!submission.lane->queue.publish(submission.place, weight, entry)) [[unlikely]] {
+    if (const Reason reason = find_place(submission, weight); reason != Reason::none) {
+      return reason;
+    }
+  }
+  return Reason::none;
+}
+
+/// As `commit`, for any task. `is_permit` says that `task` is a permit's future.
+Admission commit_with_options(Submission& submission, Task& task, bool is_permit);
+
+/// Copies the options that bound a task's run.
+void set_run_limits(Watched& watched, const TaskOptions& options) noexcept;
+
+}  // namespace bulkhead::detail

@@ -1,0 +1,47 @@
+#pragma once
+
+#include "lane/notifier.hpp"
+#include "platform/sync.hpp"
+#include "sharing/fair_share.hpp"
+#include "time/timekeeper.hpp"
+#include "waiting/parker.hpp"
+
+#include <bulkhead/options.hpp>
+
+#include <cstdint>
+#include <memory>
+#include <span>
+
+namespace bulkhead::detail {
+
+/// What the lanes of one executor have in common.
+class Host : public std::enable_shared_from_this<Host> {
+ public:
+  /// `shares` has an entry for each lane, or none if there are no shared workers.
+  Host(const Options& options, std::span<const int> shares)
+      : context(options.context), shared_workers(options.shared_workers), fair_share(shares) {}
+  Host(const Host&) = delete;
+  Host& operator=(const Host&) = delete;
+  virtual ~Host() = default;
+
+  /// Permits hold no reference, which would cost as much as the permit. When the last reference
+  /// goes, the weight that they still hold is added here, and whoever brings it to 0 frees the
+  /// host.
+  void add_late_permits(std::int64_t weight) noexcept;
+
+  const ContextHook context;
+  const int shared_workers;
+  Atomic<bool> grace_over;  ///< Tasks that start now are asked to stop at once.
+  Atomic<bool> stopping;    ///< No task is left, and the threads are to end.
+
+  FairShare fair_share;
+  alignas(cache_line) Parker shared_parker;
+  alignas(cache_line) Parker quiet_parker;  ///< For those who wait for a lane to go quiet.
+  alignas(cache_line) Timekeeper timekeeper;
+  Notifier notifier{timekeeper, quiet_parker};
+
+ private:
+  Atomic<std::int64_t> late_permits_;
+};
+
+}  // namespace bulkhead::detail

@@ -1,0 +1,58 @@
+#include "lane/lane_core.hpp"
+
+#include "memory/thread_context.hpp"
+
+#include <algorithm>
+#include <utility>
+
+namespace bulkhead::detail {
+
+void Host::add_late_permits(std::int64_t weight) noexcept {
+  if (late_permits_.fetch_add(weight) + weight == 0) {
+    Visit::wait_for_none(this);
+    delete this;
+  }
+}
+
+LaneCore::LaneCore(Host& owner, const LaneSpec& settings, Terms terms,
+                   std::shared_ptr<ErrorHandler> handler)
+    : host(owner),
+      spec(settings),
+      watches_all(spec.max_wait != never || host.context.capture),
+      queue(terms, static_cast<std::size_t>(spec.most_slots) + spec.most_places),
+      sink(new ErrorSink(std::move(handler), spec.name, static_cast<int>(terms.slots))) {}
+
+void LaneCore::offer_to_shared_workers(FairShare::Line line) noexcept {
+  if (!host.fair_share.is_listed(spec.index)) {
+    // A submitter does not check, because that would read the takers' cache line.
+    if (line == FairShare::Line::backlog && !has_runnable()) {
+      return;
+    }
+    host.fair_share.list(spec.index, line);
+  }
+  if (host.shared_parker.look().needs_wake() && has_runnable()) {
+    host.shared_parker.notify();
+  }
+}
+
+LaneCore::Occupancy LaneCore::occupancy() const noexcept {
+  const LaneQueue::Reading reading = queue.read();
+  const std::int64_t ended =
+      std::clamp<std::int64_t>(lead(reading.released, counters.surplus.load()), 0,
+                               static_cast<std::int64_t>(reading.accepted));
+  const std::int64_t slots =
+      std::clamp<std::int64_t>(reading.held - backlog.waiting_weight(), 0, spec.most_slots);
+  const std::int64_t active = std::clamp<std::int64_t>(
+      lead(reading.accepted, reading.pending) - ended, 0, slots + spares_on_duty.load());
+  return {reading, static_cast<std::uint64_t>(ended), static_cast<std::uint64_t>(active), slots};
+}
+
+void LaneCore::note_peaks() noexcept {
+  if (queue.load() > static_cast<std::int64_t>(counters.peak_active.current())) {
+    const Occupancy now = occupancy();
+    counters.peak_active.note(now.active);
+    counters.peak_pending.note(now.queue.pending);
+  }
+}
+
+}  // namespace bulkhead::detail

@@ -1,0 +1,130 @@
+#pragma once
+
+#include "lane/host.hpp"
+#include "lane/ledger.hpp"
+#include "metrics/counters.hpp"
+#include "metrics/hot_keys.hpp"
+#include "queue/backlog.hpp"
+#include "queue/lane_queue.hpp"
+#include "results/error_sink.hpp"
+#include "time/timekeeper.hpp"
+#include "waiting/parker.hpp"
+#include "waiting/waiting_room.hpp"
+
+#include <bulkhead/outcome.hpp>
+
+#include <cstddef>
+#include <memory>
+#include <string>
+
+namespace bulkhead::detail {
+
+struct Stall;
+
+/// A lane's options, checked and with the defaults filled in.
+struct LaneSpec {
+  const std::string* name = nullptr;  ///< Lives as long as the process.
+  std::size_t index = 0;
+  Nanos max_wait = never;
+  int most_slots = 1;
+  int most_places = 0;
+  int workers = 0;
+  int spares = 0;
+  bool borrows = false;
+};
+
+/// The parts of one lane. The files beside this one are the steps of a task's way through them.
+/// They are grouped by who writes them, so that a plain task's two sides share no written line.
+class LaneCore final : public Timekeeper::Alarm {
+ public:
+  LaneCore(Host& owner, const LaneSpec& settings, Terms terms,
+           std::shared_ptr<ErrorHandler> handler);
+
+  /// After anything that may have made a task runnable: sees that a thread will look at it.
+  [[gnu::always_inline]] void offer_work(FairShare::Line line) noexcept {
+    const Parker::State idle = parker.look();
+    if (idle.covered()) {
+      return;
+    }
+    if (idle.sleeping != 0) {
+      if (has_runnable()) {
+        parker.notify();
+      }
+    } else if (spec.borrows) {
+      offer_to_shared_workers(line);
+    }
+  }
+
+  [[nodiscard]] bool has_runnable() const noexcept {
+    // In this order, because a task moves from the ring to the backlog.
+    return queue.has_runnable() || backlog.has_ready();
+  }
+
+  /// After a change to the ledger.
+  void tell_drainers() noexcept {
+    if (drainers.load() != 0) [[unlikely]] {
+      host.quiet_parker.notify_all();
+    }
+  }
+
+  [[nodiscard]] Admission verdict(Reason reason) const noexcept {
+    const Terms terms = queue.terms();
+    return {spec.name, reason,
+            static_cast<int>(reason == Reason::queue_full ? terms.places : terms.slots)};
+  }
+
+  [[nodiscard]] bool is_full() noexcept {
+    Place place{};
+    return queue.find_place(place, 1, true, [] { return false; }) == Reason::queue_full;
+  }
+
+  /// Its own workers, and the spares that stand in just now.
+  [[nodiscard]] int threads_on_duty() const noexcept {
+    return spec.workers + spares_on_duty.load();
+  }
+
+  struct Occupancy {
+    LaneQueue::Reading queue;
+    std::uint64_t ended;
+    std::uint64_t active;
+    std::int64_t slots;
+  };
+  /// Exact at rest, and within the lane's limits under load.
+  [[nodiscard]] Occupancy occupancy() const noexcept;
+  /// Call it just before slots are freed, which is when the lane is at its fullest.
+  void note_peaks() noexcept;
+
+  // Seldom written.
+  alignas(cache_line) Host& host;
+  const LaneSpec spec;
+  const bool watches_all;             ///< None of its tasks is plain.
+  Atomic<std::uint8_t> sample_shift;  ///< Set by workers, obeyed by submitters.
+  Atomic<int> heaviest{1};            ///< Of all the tasks that it has been given.
+  Atomic<int> drainers;
+  Atomic<int> spares_on_duty;  ///< Written under the lock.
+
+  LaneQueue queue;
+  alignas(cache_line) Ledger ledger;
+  alignas(2 * cache_line) Parker parker;
+  Atomic<bool> scouting;  ///< A worker is about to look for weighted tasks to help.
+  alignas(cache_line) WaitingRoom room;
+  Parker standby;  ///< Where spare workers wait.
+
+  // Under the lock.
+  alignas(cache_line) Backlog backlog{queue};
+  Mutex mutex;
+  TaskList stoppable;  ///< Running tasks that have a stop token.
+  Stall* stalls = nullptr;
+  TimerWheel timers;
+
+  ErrorSink::Owner sink;
+  Atomic<bool> cpu_hint_skipped;
+  Counters counters;
+  HotKeys hot_keys;
+
+ private:
+  void offer_to_shared_workers(FairShare::Line line) noexcept;
+  Nanos ring(Nanos time) noexcept override;
+};
+
+}  // namespace bulkhead::detail

@@ -1,0 +1,247 @@
+#include "lane/serving.hpp"
+
+#include "lane/context_scope.hpp"
+#include "lane/endings.hpp"
+#include "lane/section.hpp"
+
+#include <algorithm>
+#include <mutex>
+#include <stop_token>
+#include <utility>
+
+namespace bulkhead::detail {
+namespace {
+
+// While tasks are sampled, peaks are too: looking reads the submitters' cache lines.
+constexpr unsigned peak_sample_shift = 2;
+
+void note_run(LaneCore& lane, Worker& worker, Label label, Nanos start) noexcept {
+  const Nanos end = now();
+  const Nanos run_time = end - start;
+  Counters& counters = lane.counters;
+  counters.run_time.add(run_time, label.shift());
+  counters.drain_rate.note(end, lane.queue.progress().released + label.weight(),
+                           std::max<Nanos>(run_time, 1));
+  if (label.shift() == 0 || worker.context->one_in(peak_sample_shift)) {
+    lane.note_peaks();
+  }
+  worker.running_since.store(Worker::not_timed, relaxed);
+  worker.last_run_time = run_time;
+  const unsigned shift = worker.sampler.after_sample(end, run_time, worker.tasks.load(relaxed));
+  if (lane.sample_shift.load(relaxed) != shift) {
+    lane.sample_shift.store(shift, relaxed);
+  }
+}
+
+// Only workers that the lane's other slots cannot need, so that helping never holds a task back.
+int helper_seats(const LaneCore& lane, const Worker& worker, int weight) noexcept {
+  if (weight == 1 || !worker.is_own) {
+    return 0;
+  }
+  const int other_slots = static_cast<int>(lane.queue.terms().slots) - weight;
+  return std::min(weight, lane.spec.workers - other_slots) - 1;
+}
+
+// Runs the body and destroys the captures. Gives what the body threw.
+std::exception_ptr run_body(LaneCore& lane, Worker& worker, Task& task, Label label,
+                            const std::stop_token* token) noexcept {
+  const int seats = helper_seats(lane, worker, label.weight());
+  const Nanos start = label.timed() || seats > 0 ? now() : 0;
+  if (label.timed()) {
+    lane.counters.queue_wait.add(label.age(start), label.shift());
+    lane.counters.drain_rate.note_activity(start);
+    worker.running_since.store(start, relaxed);
+  }
+  if (seats > 0) {
+    worker.team.open(seats, start);
+    if (!lane.scouting.load()) {
+      lane.parker.notify();
+    }
+  }
+  std::exception_ptr thrown;
+  try {
+    task.ops->run(task, token);
+  } catch (...) {
+    thrown = std::current_exception();
+  }
+  if (thrown) {
+    task.ops->discard(task);
+  }
+  if (seats > 0) {
+    worker.team.close();
+  }
+  if (label.timed()) {
+    note_run(lane, worker, label, start);
+  }
+  return thrown;
+}
+
+// Any permits that this grants have their callbacks run by `aftermath`.
+void free_slots(LaneCore& lane, int weight, Aftermath& aftermath) noexcept {
+  if (lane.queue.free(weight)) {
+    lane.room.notify();
+  } else {
+    Section(aftermath).free(weight);
+  }
+}
+
+void conclude(LaneCore& lane, Task& task, int weight, Reason reason, std::exception_ptr thrown,
+              Aftermath& aftermath) noexcept {
+  lane.counters.note_end(weight);
+  free_slots(lane, weight, aftermath);
+  deliver(lane, task, reason, std::move(thrown));
+}
+
+// Counts the outcome of a body that ran.
+Reason count_outcome(LaneCore& lane, bool threw, bool timed_out) noexcept {
+  const Reason reason = timed_out ? Reason::timed_out : threw ? Reason::threw : Reason::none;
+  if (reason != Reason::none) {
+    lane.counters.failed.count(reason);
+  }
+  return reason;
+}
+
+// Makes a running task reachable by its timeout and by the end of a grace. Gives its time limit.
+Nanos enlist(LaneCore& lane, Worker& worker, Watched& watched) noexcept {
+  const Nanos start = now();
+  const Nanos limit = watched.run_limit(start);
+  {
+    const std::lock_guard lock(lane.mutex);
+    watched.worker = &worker;
+    if (watched.has_token()) {
+      lane.stoppable.push(watched);
+    }
+    if (limit != never) {
+      lane.timers.schedule(watched, limit);
+    }
+  }
+  if (limit != never) {
+    lane.host.timekeeper.arm(lane, alarm_time(start, limit));
+  }
+  if (watched.has_token() && lane.host.grace_over.load()) {
+    watched.extras->source.request_stop();
+  }
+  return limit;
+}
+
+// False if the timekeeper got there first.
+bool discharge(LaneCore& lane, Watched& watched) noexcept {
+  const std::lock_guard lock(lane.mutex);
+  if (watched.overran) {
+    return false;
+  }
+  TimerWheel::cancel(watched);
+  if (watched.has_token()) {
+    lane.stoppable.remove(watched);
+  }
+  return true;
+}
+
+// Its future is ready already, and the notifier has the callback.
+void end_overrun(LaneCore& lane, Watched& watched, int weight, Aftermath& aftermath) noexcept {
+  count_outcome(lane, false, true);
+  lane.counters.overrunning.fetch_sub(1, relaxed);
+  if (watched.slots_returned) {
+    lane.counters.surplus.fetch_sub(1);
+    lane.spares_on_duty.fetch_sub(1);
+  } else {
+    lane.counters.note_end(weight);
+    free_slots(lane, weight, aftermath);
+  }
+}
+
+// False if the task overran, and so has another owner.
+bool run_watched(LaneCore& lane, Worker& worker, Watched& watched, Aftermath& aftermath) noexcept {
+  const ContextScope context(watched);
+  const Label label = Label::of(watched);
+  Task& task = *watched.task;
+  if (!watched.has_token()) {
+    watched.ignore_stop();
+  }
+  if (const Reason reason = too_late(watched); reason != Reason::none) {
+    watched.ignore_stop();
+    task.ops->discard(task);
+    worker.held = 0;
+    lane.counters.dropped.count(reason);
+    conclude(lane, task, label.weight(), reason, nullptr, aftermath);
+    return true;
+  }
+
+  const bool enlisted = watched.has_run_limit() || watched.has_token();
+  const Nanos limit = enlisted ? enlist(lane, worker, watched) : never;
+  const std::stop_token token =
+      watched.has_token() ? watched.extras->source.get_token() : std::stop_token();
+  std::exception_ptr thrown = run_body(lane, worker, task, label, &token);
+  const bool in_hand = !enlisted || discharge(lane, watched);
+  watched.ignore_stop();
+  worker.held = 0;
+  if (!in_hand) {
+    thrown = nullptr;
+    end_overrun(lane, watched, label.weight(), aftermath);
+    return false;
+  }
+  const Reason reason = count_outcome(lane, thrown != nullptr, limit != never && now() >= limit);
+  if (reason != Reason::threw) {
+    thrown = nullptr;
+  }
+  conclude(lane, task, label.weight(), reason, std::move(thrown), aftermath);
+  return true;
+}
+
+}  // namespace
+
+bool free_and_take_locked(LaneCore& lane, int weight, Entry& entry) noexcept {
+  for (;; weight = 0) {
+    Aftermath aftermath(lane);
+    Section section(aftermath);
+    section.free(weight);
+    if (section.take(entry)) {
+      return true;
+    }
+    if (aftermath.empty()) {
+      return false;
+    }
+  }
+}
+
+void free_slots(LaneCore& lane, int weight) noexcept {
+  if (weight > 0) {
+    Aftermath aftermath(lane);
+    free_slots(lane, weight, aftermath);
+  }
+}
+
+void fail(LaneCore& lane, Task& task, std::exception_ptr thrown) noexcept {
+  task.ops->discard(task);
+  Aftermath aftermath(lane);
+  conclude(lane, task, 1, count_outcome(lane, true, false), std::move(thrown), aftermath);
+}
+
+void execute(LaneCore& lane, Worker& worker, const Entry& entry) noexcept {
+  Task& task = *entry.task;
+  Aftermath aftermath(lane);
+  Watched* watched = Watched::from(&task);
+  if (watched == nullptr) {
+    // The owner may be polling the first line, so ask for it now, and for the callable's.
+    __builtin_prefetch(reinterpret_cast<std::byte*>(&task) + cache_line);
+    std::exception_ptr thrown = run_body(lane, worker, task, Label::of(task), nullptr);
+    worker.held = 0;
+    const Reason reason = count_outcome(lane, thrown != nullptr, false);
+    conclude(lane, task, entry.weight, reason, std::move(thrown), aftermath);
+    worker.unsettled += entry.weight;
+  } else if (watched->is_permit) {
+    worker.held = 0;
+    Section(aftermath).grant_permit(*watched);
+  } else if (run_watched(lane, worker, *watched, aftermath)) {
+    watched->destroy();
+    worker.unsettled += entry.weight;
+  } else {
+    leave_overrun(*watched);
+  }
+  if (entry.weight > 1 && worker.team.has_helpers()) {
+    lane.offer_work(FairShare::Line::backlog);
+    worker.team.wait_for_helpers();
+  }
+}
+
+}  // namespace bulkhead::detail

@@ -1,0 +1,124 @@
+#include "lane/team.hpp"
+
+#include <oneapi/tbb/task_arena.h>
+#include <oneapi/tbb/task_group.h>
+
+#include <algorithm>
+#include <bit>
+#include <optional>
+#include <utility>
+
+namespace bulkhead::detail {
+
+struct Team::Arena {
+  // An arena of one slot gets special treatment that lets a oneTBB thread in.
+  explicit Arena(int workers)
+      : arena(std::clamp(workers, 2, largest), std::clamp(workers, 2, largest)) {}
+
+  tbb::task_arena arena;
+  std::optional<tbb::task_group> group;
+  tbb::task_handle never_run;
+};
+
+Team::Team() = default;
+
+Team::~Team() = default;
+
+void Team::live(std::span<Team* const> lane, const std::function<void()>& body) {
+  lane_ = lane;
+  arena_ = std::make_unique<Arena>(static_cast<int>(lane.size()));
+  arena_->arena.execute(body);
+}
+
+void Team::open(int seats, Nanos time) noexcept {
+  Offer offer{};
+  offer.free = std::min(seats, largest - 1);
+  offer.serial = std::bit_cast<Offer>(offer_.load(relaxed)).serial + 1;
+  opened_.store(time, relaxed);
+  offer_.store(std::bit_cast<std::uint64_t>(offer));
+}
+
+void Team::close() noexcept {
+  Offer closed{};
+  closed.serial = std::bit_cast<Offer>(offer_.load(relaxed)).serial;
+  if (std::bit_cast<Offer>(offer_.exchange(std::bit_cast<std::uint64_t>(closed))).taken != 0) {
+    for (Team* helper : lane_) {
+      helper->let_go_of(*this);
+    }
+  }
+}
+
+void Team::wait_for_helpers() noexcept {
+  while (const std::uint32_t helpers = helpers_.load()) {
+    futex_wait(helpers_.address(), helpers, never);
+  }
+}
+
+Nanos Team::ripe_at() const noexcept {
+  return std::bit_cast<Offer>(offer_.load()).free == 0 ? never : opened_.load(relaxed) + help_after;
+}
+
+Nanos Team::next_offer() const noexcept {
+  Nanos first = never;
+  for (const Team* leader : lane_) {
+    first = std::min(first, leader->ripe_at());
+  }
+  return first;
+}
+
+bool Team::take_seat(Nanos time) noexcept {
+  return std::ranges::any_of(
+      lane_, [&](Team* leader) { return leader->ripe_at() <= time && take_seat_with(*leader); });
+}
+
+bool Team::take_seat_with(Team& leader) noexcept {
+  try {
+    arena_->never_run = arena_->group.emplace().defer([] {});
+  } catch (...) {  // The leader manages alone.
+    return false;
+  }
+  // All set before the seat is taken, so that the leader need not wait to let this helper go.
+  leader_ = &leader;
+  leader.helpers_.fetch_add(1);
+  held_by_.store(&leader);
+  for (std::uint64_t word = leader.offer_.load(); std::bit_cast<Offer>(word).free != 0;) {
+    auto offer = std::bit_cast<Offer>(word);
+    --offer.free;
+    ++offer.taken;
+    if (leader.offer_.compare_exchange(word, std::bit_cast<std::uint64_t>(offer))) {
+      return true;
+    }
+  }
+  let_go_of(leader);
+  leave();
+  return false;
+}
+
+void Team::help() noexcept {
+  try {
+    leader_->arena_->arena.execute([this] { arena_->group->wait(); });
+  } catch (...) {  // It could not enter, and waits outside.
+  }
+  leave();
+}
+
+void Team::leave() noexcept {
+  arena_->group->wait();
+  tsan::acquire(&arena_->never_run);
+  if (leader_->helpers_.fetch_sub(1) == 1) {
+    futex_wake(leader_->helpers_.address(), 1);
+  }
+}
+
+void Team::let_go_of(const Team& leader) noexcept {
+  const Team* expected = &leader;
+  if (held_by_.compare_exchange(expected, nullptr)) {
+    tbb::task_handle last_use = std::move(arena_->never_run);
+    // The helper learns of the destruction inside oneTBB, where ThreadSanitizer cannot see.
+    tsan::release(&arena_->never_run);
+    const tsan::Blind blind;
+    last_use = {};
+  }
+}
+
+}  // namespace bulkhead::detail

@@ -1,0 +1,42 @@
+#include "lane/watched.hpp"
+
+#include "lane/section.hpp"
+
+#include <new>
+
+namespace bulkhead::detail {
+
+Watched& Watched::make(LaneCore& lane, Task* task) {
+  auto* watched = new (allocate_record(lines_of<Watched>)) Watched;
+  watched->lane = &lane;
+  watched->task = task;
+  return *watched;
+}
+
+Watched::Extras& Watched::add_extras() {
+  if (extras == nullptr) {
+    extras = new (allocate_record(lines_of<Extras>)) Extras;
+  }
+  return *extras;
+}
+
+void Watched::destroy() noexcept {
+  if (extras != nullptr) {
+    extras->~Extras();
+    free_record(extras, lines_of<Extras>);
+  }
+  free_record(this, lines_of<Watched>);
+}
+
+// Whoever ends the task first waits for this call, so the task and its lane are alive throughout.
+void Watched::OnStop::operator()() const noexcept {
+  Watched& target = *watched;
+  target.cancelled.store(true);
+  if (target.has_token()) {
+    target.extras->source.request_stop();
+  }
+  Aftermath aftermath(*target.lane);
+  Section(aftermath).cancel(target);
+}
+
+}  // namespace bulkhead::detail

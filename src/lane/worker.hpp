@@ -1,0 +1,32 @@
+#pragma once
+
+#include "lane/team.hpp"
+#include "memory/thread_context.hpp"
+#include "metrics/sampler.hpp"
+#include "platform/sync.hpp"
+
+#include <cstdint>
+
+namespace bulkhead::detail {
+
+class LaneCore;
+
+/// One worker thread, as the tasks that it runs and the readers of stats see it. Only that thread
+/// writes these fields, unless one says otherwise.
+struct alignas(2 * cache_line) Worker {
+  static constexpr Nanos idle = 0;
+  static constexpr Nanos not_timed = 1;
+
+  Atomic<std::uint64_t> tasks;  ///< How many it has started.
+  Atomic<Nanos> running_since;  ///< Or one of the two values above.
+  Atomic<LaneCore*> lane;       ///< The one that it serves, or served last.
+  ThreadContext* context = nullptr;
+  std::uint64_t unsettled = 0;  ///< Weight that it has ended and not yet entered in the ledger.
+  int held = 0;  ///< Slots of its task. The timekeeper may take them, under the lane's lock.
+  bool is_own = false;
+  Nanos last_run_time = 0;
+  Sampler sampler;
+  Team team;
+};
+
+}  // namespace bulkhead::detail

@@ -1,0 +1,122 @@
+#include "workers/crew.hpp"
+
+#include "lane/frame.hpp"
+#include "platform/scheduling.hpp"
+#include "workers/loops.hpp"
+
+#include <utility>
+
+namespace bulkhead::detail {
+namespace {
+
+void apply_cpu_settings(LaneCore& lane, CpuClass cpu, std::span<const int> affinity) {
+  if (!affinity.empty()) {
+    set_affinity(affinity, *lane.spec.name);
+  }
+  if (cpu == CpuClass::background) {
+    enter_idle_class(*lane.spec.name);
+  } else if (cpu == CpuClass::latency && !set_slice(shortest_slice)) {
+    lane.cpu_hint_skipped.store(true);
+  }
+}
+
+}  // namespace
+
+Crew::Crew(Host& host, const Options& options)
+    : host_(host), on_start_(options.on_worker_start), on_stop_(options.on_worker_stop) {}
+
+void Crew::start(const std::string& executor, Lanes lanes,
+                 const std::function<const LaneOptions&(std::size_t)>& options_of) {
+  const int cpus = available_cpus();
+  for (const auto& lane : lanes) {
+    start_lane(executor, *lane, options_of(lane->spec.index), cpus);
+  }
+  for (int index = 0; index < host_.shared_workers; ++index) {
+    Worker& worker = workers_.emplace_back();
+    threads_.emplace_back(executor, "shared", std::nullopt, [=, this, &worker] {
+      work(
+          worker, {.index = index}, {}, [] {},
+          [&] { run_shared_worker(host_, lanes, worker, cpus); });
+    });
+  }
+  std::unique_lock lock(mutex_);
+  reported_.wait(lock, [this] { return reports_ == threads_.size(); });
+  if (failure_) {
+    std::rethrow_exception(std::exchange(failure_, nullptr));
+  }
+}
+
+void Crew::start_lane(const std::string& executor, LaneCore& lane, const LaneOptions& options,
+                      int cpus) {
+  const int count = lane.spec.workers + lane.spec.spares;
+  if (count == 0) {
+    return;
+  }
+  const std::size_t first = workers_.size();
+  std::vector<Team*>& teams = teams_.emplace_back();
+  for (int index = 0; index < count; ++index) {
+    Worker& worker = workers_.emplace_back();
+    worker.is_own = true;
+    worker.lane.store(&lane);
+    teams.push_back(&worker.team);
+  }
+  for (int index = 0; index < count; ++index) {
+    Worker& worker = workers_[first + index];
+    threads_.emplace_back(executor, *lane.spec.name, options.stack_size,
+                          [this, &worker, &lane, &teams, index, cpus, cpu = options.cpu,
+                           affinity = options.affinity] {
+                            work(
+                                worker, {*lane.spec.name, index}, teams,
+                                [&] { apply_cpu_settings(lane, cpu, affinity); },
+                                [&] { run_own_worker(lane, worker, index, cpus); });
+                          });
+  }
+}
+
+template <class SetUp, class Loop>
+void Crew::work(Worker& worker, const WorkerInfo& info, std::span<Team* const> teams, SetUp set_up,
+                Loop loop) noexcept {
+  const Frame frame(host_, nullptr, nullptr);
+  bool started = false;
+  std::exception_ptr failure;
+  try {
+    worker.context = &ThreadContext::get();
+    worker.team.live(teams, [&] {
+      set_up();
+      if (on_start_) {
+        on_start_(info);
+      }
+      started = true;
+      report(nullptr);
+      loop();
+      if (on_stop_) {
+        on_stop_(info);
+      }
+    });
+  } catch (...) {  // A stop hook's exception has nowhere to go.
+    failure = std::current_exception();
+  }
+  if (!started) {
+    report(std::move(failure));
+  }
+}
+
+void Crew::report(std::exception_ptr failure) noexcept {
+  const std::lock_guard lock(mutex_);
+  ++reports_;
+  if (!failure_) {
+    failure_ = std::move(failure);
+  }
+  reported_.notify_one();
+}
+
+void Crew::join(Lanes lanes) noexcept {
+  for (const auto& lane : lanes) {
+    lane->parker.notify_all();
+    lane->standby.notify_all();
+  }
+  host_.shared_parker.notify_all();
+  threads_.clear();
+}
+
+}  // namespace bulkhead::detail

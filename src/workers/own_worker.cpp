@@ -1,0 +1,213 @@
+#include "lane/frame.hpp"
+#include "lane/serving.hpp"
+#include "workers/idler.hpp"
+#include "workers/loops.hpp"
+
+namespace bulkhead::detail {
+namespace {
+
+// How fast a lane's head has been moving, as one worker has seen it.
+class Pace {
+ public:
+  enum class Speed : std::uint8_t {
+    slow,
+    brisk,     // A wake-up would cost more than the many tasks that come during it.
+    flat_out,  // Two workers would spend longer fighting over the head than one spends in all.
+  };
+
+  Speed update(std::uint64_t head, Nanos time) noexcept {
+    const Nanos tasks = positions_ahead(head, head_);
+    const Nanos elapsed = time - time_;
+    if (tasks >= enough_tasks || elapsed >= enough_tasks * brisk_gap) {
+      speed_ = elapsed <= tasks * flat_out_gap ? Speed::flat_out
+               : elapsed <= tasks * brisk_gap  ? Speed::brisk
+                                               : Speed::slow;
+      restart(head, time);
+    }
+    return speed_;
+  }
+
+  void restart(std::uint64_t head, Nanos time) noexcept {
+    head_ = head;
+    time_ = time;
+  }
+
+  // About a cache line's round trip, which is what each task costs contending workers.
+  static constexpr Nanos flat_out_gap = 200;
+
+ private:
+  static constexpr Nanos brisk_gap = 2 * microsecond;
+  static constexpr Nanos enough_tasks = 32;
+
+  std::uint64_t head_ = 0;
+  Nanos time_ = 0;
+  Speed speed_ = Speed::slow;
+};
+
+class OwnWorker {
+ public:
+  OwnWorker(LaneCore& lane, Worker& worker, int index, int cpus) noexcept
+      : lane_(lane),
+        worker_(worker),
+        index_(index),
+        alone_(lane.spec.workers + lane.spec.spares == 1),
+        idler_(lane.parker, alone_ && !lane.spec.borrows ? 0 : most_spinners(cpus)) {}
+
+  void run() noexcept {
+    const Frame frame(lane_.host, &lane_, &worker_);
+    while (!stopping()) {
+      if (!on_duty()) {
+        stand_by();
+      } else if (!work()) {
+        idle();
+      }
+    }
+  }
+
+ private:
+  // The longest that a task behind a blocking one waits for the watcher, about two wake-ups.
+  static constexpr Nanos watch_length = 50 * microsecond;
+  static constexpr Nanos glance = microsecond;
+
+  [[nodiscard]] bool stopping() const noexcept { return lane_.host.stopping.load(); }
+  [[nodiscard]] bool on_duty() const noexcept {
+    return index_ < lane_.spec.workers || index_ < lane_.threads_on_duty();
+  }
+  [[nodiscard]] Nanos next_offer() const noexcept {
+    return lane_.heaviest.load() > 1 ? worker_.team.next_offer() : never;
+  }
+  Pace::Speed speed(Nanos time) noexcept {
+    return alone_ ? Pace::Speed::slow : pace_.update(lane_.queue.progress().head, time);
+  }
+
+  // Says whether to look for a task again at once.
+  bool work() noexcept {
+    Entry entry;
+    bool contended = false;
+    if (lane_.queue.progress().gated) {
+      stop_searching();  // Taking may run permits' callbacks, after it has offered what is left.
+    }
+    if (!free_and_take(lane_, 0, entry, contended)) {
+      return false;
+    }
+    stop_searching();
+    bool stepped_back = false;
+    const bool is_spare = index_ >= lane_.spec.workers;
+    idler_.served(serve(lane_, worker_, entry, [&](std::size_t /*count*/, bool lost_race) {
+      stepped_back =
+          (lost_race && worker_.last_run_time < Pace::flat_out_gap) || (is_spare && !on_duty());
+      return !stepped_back;
+    }));
+    if (stepped_back && on_duty()) {
+      step_back();
+    }
+    return stepped_back;
+  }
+
+  void stop_searching() noexcept {
+    if (idler_.stop_searching() && next_offer() != never && !lane_.scouting.load()) {
+      lane_.parker.notify();
+    }
+  }
+
+  void stop_searching_and_pass_on() noexcept {
+    stop_searching();
+    lane_.offer_work(FairShare::Line::backlog);
+  }
+
+  // Sees whether the others get through the queue at full speed without this worker.
+  void step_back() noexcept {
+    const std::uint64_t head = lane_.queue.progress().head;
+    const Nanos start = now();
+    Nanos time = start;
+    for (; time < start + glance; time = now()) {
+      cpu_relax();
+    }
+    const std::uint64_t later = lane_.queue.progress().head;
+    if (positions_ahead(later, head) * Pace::flat_out_gap >= time - start) {
+      pace_.restart(later, time);
+      watch();
+    }
+  }
+
+  // Leaves the lane to another worker for as long as that one does well alone.
+  bool watch() noexcept {
+    bool watched = false;
+    for (Nanos time = now();
+         !stopping() && idler_.watch(lane_.threads_on_duty(), time + watch_length);) {
+      watched = true;
+      time = now();
+      const Pace::Speed seen = speed(time);
+      if (seen == Pace::Speed::slow || (seen == Pace::Speed::brisk && lane_.has_runnable())) {
+        break;
+      }
+    }
+    return watched;
+  }
+
+  void idle() noexcept {
+    const Nanos start = now();
+    if (next_offer() != never) {
+      help(start);
+      return;
+    }
+    const Pace::Speed before = speed(start);
+    if (idler_.spin(start, [this] { return lane_.has_runnable() || next_offer() != never; })) {
+      return;
+    }
+    if (before != Pace::Speed::slow && speed(now()) != Pace::Speed::slow && watch()) {
+      return;
+    }
+    park(start);
+  }
+
+  void park(Nanos start) noexcept {
+    const bool slept = idler_.sleep(start, lane_.threads_on_duty(), never, [this] {
+      if (lane_.has_runnable() || stopping() || (next_offer() != never && !lane_.scouting.load())) {
+        return true;
+      }
+      lane_.counters.parks.fetch_add(1, relaxed);
+      return false;
+    });
+    if (slept) {
+      lane_.counters.wakeups.fetch_add(1, relaxed);
+      if (worker_.sampler.update(now(), worker_.tasks.load(relaxed))) {
+        lane_.sample_shift.store(worker_.sampler.shift(), relaxed);
+      }
+    }
+  }
+
+  // Joins a weighted task that has lasted. Until one has, a single worker waits to see.
+  void help(Nanos time) noexcept {
+    if (worker_.team.take_seat(time)) {
+      stop_searching_and_pass_on();
+      worker_.team.help();
+    } else if (lane_.scouting.exchange(true)) {
+      park(time);
+    } else {
+      idler_.sleep(time, lane_.threads_on_duty(), std::min(next_offer(), time + Team::help_after),
+                   [this] { return lane_.has_runnable() || stopping(); });
+      lane_.scouting.store(false);
+    }
+  }
+
+  void stand_by() noexcept {
+    stop_searching_and_pass_on();
+    lane_.standby.wait(never, [this] { return on_duty() || stopping(); });
+  }
+
+  LaneCore& lane_;
+  Worker& worker_;
+  int index_;
+  bool alone_;
+  Idler idler_;
+  Pace pace_;
+};
+
+}  // namespace
+
+void run_own_worker(LaneCore& lane, Worker& worker, int index, int cpus) noexcept {
+  OwnWorker(lane, worker, index, cpus).run();
+}
+
+}  // namespace bulkhead::detail

@@ -1,0 +1,66 @@
+#include "lane/frame.hpp"
+#include "lane/serving.hpp"
+#include "workers/idler.hpp"
+#include "workers/loops.hpp"
+
+#include <bit>
+
+namespace bulkhead::detail {
+namespace {
+
+// Reading the clock costs as much as a tiny task. A turn that runs over is still paid for in full.
+constexpr bool reads_clock_after(std::size_t tasks) noexcept {
+  constexpr std::size_t most_between_reads = 32;
+  return tasks % most_between_reads == 0 ||
+         (tasks < most_between_reads && std::has_single_bit(tasks));
+}
+
+// Returns how many tasks it ran.
+std::size_t take_turn(LaneCore& lane, Worker& worker, FairShare::Line line, Nanos start) noexcept {
+  const Frame frame(lane.host, &lane, &worker);
+  worker.lane.store(&lane, relaxed);
+  Entry entry;
+  bool contended = false;
+  if (!free_and_take(lane, 0, entry, contended)) {
+    return 0;
+  }
+  const FairShare& fair_share = lane.host.fair_share;
+  return serve(lane, worker, entry, [&](std::size_t count, bool /*lost_race*/) {
+    if (line == FairShare::Line::backlog && fair_share.quiet_lane_waits()) {
+      return false;
+    }
+    return !reads_clock_after(count) || now() - start < FairShare::turn_length;
+  });
+}
+
+}  // namespace
+
+void run_shared_worker(Host& host, std::span<const std::unique_ptr<LaneCore>> lanes, Worker& worker,
+                       int cpus) noexcept {
+  FairShare& fair_share = host.fair_share;
+  Idler idler(host.shared_parker, most_spinners(cpus));
+  const auto ready = [&] { return !fair_share.empty() || host.stopping.load(); };
+  for (Nanos time = now(); !host.stopping.load();) {
+    const auto turn = fair_share.begin_turn();
+    if (!turn) {
+      if (!idler.spin(time, ready)) {
+        idler.sleep(time, host.shared_workers, never, ready);
+      }
+      time = now();
+      continue;
+    }
+    idler.stop_searching();
+    if (host.shared_parker.look().needs_wake() && !fair_share.empty()) {
+      host.shared_parker.notify();
+      time = now();
+    }
+    LaneCore& lane = *lanes[turn->lane];
+    idler.served(take_turn(lane, worker, turn->line, time));
+    const Nanos start = std::exchange(time, now());
+    fair_share.end_turn(*turn, time - start);
+    lane.counters.borrowed.fetch_add(time - start, relaxed);
+    lane.offer_work(FairShare::Line::backlog);
+  }
+}
+
+}  // namespace bulkhead::detail
