@@ -1,0 +1,15 @@
+if(NOT TARGET bulkhead::asio)
+  return()
+endif()
+
+find_path(Asio_INCLUDE_DIR asio/io_context.hpp)
+if(Asio_INCLUDE_DIR)
+  bulkhead_add_test(asio_tests SOURCES asio_test.cpp LIBRARIES bulkhead::asio)
+  target_include_directories(asio_tests SYSTEM PRIVATE ${Asio_INCLUDE_DIR})
+endif()
+
+find_package(Boost 1.81 CONFIG QUIET)
+if(Boost_FOUND)
+  bulkhead_add_test(boost_asio_tests SOURCES asio_test.cpp LIBRARIES bulkhead::asio Boost::headers)
+  target_compile_definitions(boost_asio_tests PRIVATE BULKHEAD_BOOST_ASIO)
+endif()
