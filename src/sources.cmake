@@ -1,4 +1,5 @@
 set(bulkhead_sources
+  api/completion_queue.cpp
   api/executor.cpp
   api/lane.cpp
   api/outcome.cpp

@@ -1,0 +1,1 @@
+bulkhead_add_test(completion_queue_tests SOURCES completion_queue_test.cpp)
