@@ -1,0 +1,35 @@
+# Builds <name>.cpp and, as a test, checks that it succeeds and prints exactly these lines.
+function(add_example name)
+  bulkhead_add_program(example_${name} SOURCES ${name}.cpp)
+  list(JOIN ARGN "\n" expected)
+  add_test(NAME Example.${name}
+    COMMAND sh -c [[printed=$("$0") && echo "$printed" && test "$printed" = "$1"]]
+      $<TARGET_FILE:example_${name}> "${expected}")
+  set_tests_properties(Example.${name} PROPERTIES TIMEOUT 120 LABELS examples)
+endfunction()
+
+add_example(callback "reports said queue_full" "rows: 42")
+add_example(coroutine "price: 30" "payments said closed")
+add_example(epoll "sum of squares: 385")
+add_example(permits "call 1 starts" "call 2 starts" "waiting: 1" "call 3 starts")
+add_example(worker_hooks "connections: 3" "rows: 42" "connections: 0")
+add_example(trace_context
+  "request-1 in api: ordered" "request-1 in mail: confirmed"
+  "request-2 in api: ordered" "request-2 in mail: confirmed")
+
+bulkhead_need_targets(bulkhead::asio)
+find_path(Asio_INCLUDE_DIR asio/io_context.hpp)
+if(NOT Asio_INCLUDE_DIR)
+  bulkhead_skip_part("standalone Asio")
+endif()
+add_example(asio "rows: 42" "upstream said queue_full")
+target_link_libraries(example_asio PRIVATE bulkhead::asio)
+target_include_directories(example_asio SYSTEM PRIVATE ${Asio_INCLUDE_DIR})
+
+bulkhead_need_targets(bulkhead::config bulkhead::prometheus)
+bulkhead_need_package(Boost 1.81 CONFIG)
+bulkhead_need_package(CLI11)
+bulkhead_add_program(job_server
+  SOURCES job_server/main.cpp job_server/server.cpp
+  LIBRARIES bulkhead::asio bulkhead::config bulkhead::prometheus Boost::headers CLI11::CLI11)
+target_compile_definitions(job_server PRIVATE BULKHEAD_BOOST_ASIO)
