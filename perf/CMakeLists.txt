@@ -60,5 +60,7 @@ if(folly_FOUND)
   find_package(glog REQUIRED)
   find_package(Threads REQUIRED)
   target_link_libraries(bulkhead_bench PRIVATE Folly::folly glog::glog)
+  # It may bring a newer libstdc++, which every contender then uses.
+  target_link_directories(bulkhead_bench PRIVATE "${FOLLY_PREFIX_DIR}/lib")
   target_compile_definitions(bulkhead_bench PRIVATE BULKHEAD_PERF_FOLLY)
 endif()

@@ -27,16 +27,17 @@ Readings time_pairs(const Effort& effort, int threads, Pair pair) {
   return {1 / pairs_per_ns};
 }
 
-/// There is a slot for each thread, so none is ever refused or has to wait.
+/// There is always a slot to spare: libstdc++'s semaphore makes a system call when it leaves zero,
+/// which would be an easy baseline to beat.
 Row permit_row(const std::string& name, int threads, Target target) {
   const auto permits = [threads](const Effort& effort) {
-    const bulkhead::Executor executor({.partitions = 1, .each = {.max_concurrency = threads}});
+    const bulkhead::Executor executor({.partitions = 1, .each = {.max_concurrency = threads + 1}});
     return time_pairs(effort, threads, [lane = executor.lane(0)] {
       require(lane.try_acquire().has_value(), "a free slot was refused");
     });
   };
   const auto semaphore = [threads](const Effort& effort) {
-    std::counting_semaphore<> slots(threads);
+    std::counting_semaphore<> slots(threads + 1);
     return time_pairs(effort, threads, [&slots] {
       slots.acquire();
       slots.release();
