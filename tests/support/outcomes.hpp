@@ -33,6 +33,9 @@ struct TaskError : std::runtime_error {
 inline constexpr auto nothing = [] {};
 inline constexpr auto throwing = [] { throw TaskError(); };
 
+/// An `on_error` for tests that drop too many tasks to log.
+inline void ignore_failure(const Failure& /*failure*/) {}
+
 /// A plain task that adds one.
 inline auto counting(std::atomic<int>& count) {
   return [&count] { ++count; };

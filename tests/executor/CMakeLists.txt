@@ -1,0 +1,10 @@
+find_package(TBB REQUIRED)
+
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+bulkhead_add_test(executor_tests SOURCES ${sources} LIBRARIES TBB::tbb)
+
+# Two batches: each parses GoogleTest once, and they compile side by side.
+set_target_properties(executor_tests PROPERTIES UNITY_BUILD_BATCH_SIZE 14)
+
+# That file says why.
+set_source_files_properties(parallel_loop.cpp PROPERTIES COMPILE_OPTIONS -fno-sanitize=thread)

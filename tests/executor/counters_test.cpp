@@ -1,0 +1,316 @@
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <atomic>
+#include <chrono>
+#include <numeric>
+#include <string>
+#include <vector>
+
+#include "support/rig.hpp"
+#include "support/sanitizers.hpp"
+#include "support/threads.hpp"
+
+namespace bulkhead::test {
+namespace {
+
+using std::chrono::nanoseconds;
+using RealSeconds = std::chrono::duration<double>;
+
+void expect_quantiles_within_a_tenth(const Histogram& histogram, std::vector<nanoseconds> values) {
+  std::ranges::sort(values);
+  for (const double q : {0.25, 0.75}) {
+    const nanoseconds truth =
+        values[static_cast<std::size_t>(q * static_cast<double>(values.size()))];
+    EXPECT_NEAR(RealSeconds(histogram.quantile(q)) / truth, 1, 0.1) << "quantile " << q;
+  }
+}
+
+/// A lane's histogram must agree with the bounds that the test measured around each task.
+void expect_between(const Histogram& histogram, std::vector<nanoseconds> at_least,
+                    std::vector<nanoseconds> at_most) {
+  ASSERT_EQ(histogram.count(), at_least.size());
+  std::ranges::sort(at_least);
+  std::ranges::sort(at_most);
+  for (const double q : {0.25, 0.5, 0.9}) {
+    const auto rank = static_cast<std::size_t>(q * static_cast<double>(at_least.size()));
+    EXPECT_GE(histogram.quantile(q), 0.9 * at_least[rank - 1]) << "quantile " << q;
+    EXPECT_LE(histogram.quantile(q), 1.1 * at_most[rank]) << "quantile " << q;
+  }
+}
+
+TEST(Histogram, BucketsRunFromAMicrosecondToMinutesWithNoGap) {
+  constexpr std::size_t last = Histogram::bucket_count - 1;
+  EXPECT_EQ(Histogram::bucket_of(nanoseconds::min()), 0U);
+  EXPECT_EQ(Histogram::bucket_of(nanoseconds::max()), last);
+  EXPECT_EQ(Histogram::upper_bound(0), 1us);
+  EXPECT_EQ(Histogram::upper_bound(80), 1024us);
+  EXPECT_GT(Histogram::upper_bound(last - 1), 8min);
+  EXPECT_EQ(Histogram::upper_bound(last), nanoseconds::max());
+  for (std::size_t bucket = 0; bucket < last; ++bucket) {
+    EXPECT_EQ(Histogram::bucket_of(Histogram::upper_bound(bucket) - 1ns), bucket);
+    EXPECT_EQ(Histogram::bucket_of(Histogram::upper_bound(bucket)), bucket + 1);
+  }
+}
+
+TEST(Histogram, AnyValueComesBackWithinATenth) {
+  for (nanoseconds value = 1us; value < 8min; value += value / 37) {
+    Histogram histogram;
+    histogram.add(value);
+    ASSERT_NEAR(RealSeconds(histogram.quantile(0.5)) / value, 1, 0.1) << value.count();
+  }
+}
+
+TEST(Histogram, MergesCountsSumsAndQuantiles) {
+  EXPECT_EQ(Histogram().quantile(0.5), 0ns);
+  std::array<Histogram, 2> halves;
+  std::vector<nanoseconds> values;
+  for (int step = 1; step <= 1000; ++step) {
+    values.emplace_back(step * 1ms);
+    halves.at(step <= 500 ? 0 : 1).add(values.back());
+  }
+  const Histogram whole = halves[0] += halves[1];
+  EXPECT_EQ(whole.count(), 1000U);
+  EXPECT_NEAR(whole.sum.count(), 500.5, 1e-6);
+  EXPECT_NEAR(RealSeconds(whole.quantile(0)) / 1ms, 1, 0.1);
+  EXPECT_NEAR(RealSeconds(whole.quantile(1)) / 1s, 1, 0.1);
+  expect_quantiles_within_a_tenth(whole, values);
+}
+
+TEST(Counters, DescribeTheExecutorAndEachLanesLimits) {
+  const auto before = Clock::now();
+  const Executor executor({.name = "described",
+                           .partitions = 2,
+                           .lanes = {{.name = "db",
+                                      .max_concurrency = 5,
+                                      .queue_capacity = 7,
+                                      .spare_workers = 1,
+                                      .workers = 3}},
+                           .shared_workers = 2});
+  const Stats stats = executor.stats();
+  EXPECT_EQ(stats.name, "described");
+  EXPECT_EQ(stats.partitions, 2U);
+  EXPECT_EQ(stats.shared_workers, 2);
+  EXPECT_GT(stats.uptime, 0ns);
+  EXPECT_LE(stats.uptime, Clock::now() - before);
+  const LaneStats& lane = stats.lanes.at(2);
+  EXPECT_EQ(lane.name, "db");
+  EXPECT_EQ((std::array{lane.max_concurrency, lane.queue_capacity, lane.workers}),
+            (std::array{5, 7, 3}));
+  EXPECT_EQ(counts_of(lane), Counts{});
+  EXPECT_EQ(lane.max_wait + lane.oldest_waiting + lane.oldest_running, 0ns);
+}
+
+TEST(Counters, GiveEveryOutcomeByReason) {
+  const Rig rig(1, 2);
+  const std::stop_source source;
+  rig.lane.run(throwing).wait();
+  rig.occupy(1, {.timeout = 0s});
+  rig.lane.run(nothing, {.max_wait = 1ms}).wait();
+  post_many(rig.lane, 2, nothing, {.stop = source.get_token()});
+  (void)rig.lane.post(nothing);
+  (void)rig.lane.try_post(nothing);
+  (void)rig.lane.post(nothing, {.weight = 9});
+  source.request_stop();
+  (void)rig.lane.post(nothing, {.stop = source.get_token()});
+  ASSERT_TRUE(eventually([&] { return rig.stats().overrunning == 1; }));
+  rig.release();
+
+  const auto each_once = [](std::initializer_list<Reason> reasons) {
+    ReasonCounts expected;
+    for (const Reason reason : reasons) {
+      ++expected[reason];
+    }
+    return expected.counts;
+  };
+  const LaneStats stats = rig.stats();
+  EXPECT_EQ(counts_of(stats), (Counts{.accepted = 5, .refused = 4, .failed = 2, .dropped = 3}));
+  EXPECT_EQ(stats.refused_by.counts, each_once({Reason::queue_full, Reason::no_slot,
+                                                Reason::bad_weight, Reason::cancelled}));
+  EXPECT_EQ(stats.failed_by.counts, each_once({Reason::threw, Reason::timed_out}));
+  EXPECT_EQ(stats.dropped_by.counts,
+            each_once({Reason::expired, Reason::cancelled, Reason::cancelled}));
+}
+
+TEST(Counters, LoseNoRefusalWhenManyThreadsAreRefused) {
+  const Rig rig(1, 0);
+  rig.occupy();
+  race(8, [&](int) {
+    for (int count = 0; count < 5000; ++count) {
+      (void)rig.lane.post(nothing);
+    }
+  });
+  EXPECT_EQ(rig.counts().refused, 40'000U);
+}
+
+TEST(Counters, PeaksShowABurstBetweenTwoReadings) {
+  for_each_staffing(3, 50, [](Rig& rig) {
+    EXPECT_EQ(rig.stats().peak_pending, 0U);
+    post_many(rig.lane, 3 + 17, rig.gate.task());
+    rig.release();
+    for (int reader = 0; reader < 2; ++reader) {  // One reader does not hide it from the next.
+      const LaneStats stats = rig.stats();
+      EXPECT_EQ(stats.peak_active, 3U);
+      EXPECT_EQ(stats.peak_pending, 17U);
+    }
+  });
+}
+
+TEST(Counters, PeaksShowABurstThatWasDroppedAndPermits) {
+  const Rig rig(2, 50);
+  const std::stop_source source;
+  {
+    const std::array permits{rig.lane.try_acquire(), rig.lane.try_acquire()};
+    post_many(rig.lane, 9, nothing, {.stop = source.get_token()});
+    source.request_stop();
+  }
+  const LaneStats stats = rig.stats();
+  EXPECT_EQ(stats.peak_active, 2U);
+  EXPECT_EQ(stats.peak_pending, 9U);
+}
+
+TEST(Counters, AtALowRateEveryTasksWaitAndRunAreTimed) {
+  const Rig rig(1, 1);
+  std::vector<nanoseconds> least_wait, most_wait, least_run, most_run;
+  for (int task = 1; task <= 40; ++task) {
+    Clock::time_point began;
+    Clock::time_point ended;
+    rig.lane.pause();
+    const auto submitting = Clock::now();
+    const Future<void> future = rig.lane.run(Job([&] {
+      began = Clock::now();
+      std::this_thread::sleep_for(task * 50us);
+      ended = Clock::now();
+    }));
+    const auto submitted = Clock::now();
+    std::this_thread::sleep_for(task * 100us);  // The wait that is to be measured.
+    const auto resuming = Clock::now();
+    rig.lane.resume();
+    rig.lane.drain();
+    least_wait.push_back(resuming - submitted);
+    most_wait.push_back(began - submitting);
+    least_run.push_back(ended - began);
+    most_run.push_back(Clock::now() - resuming);
+  }
+  const LaneStats stats = rig.stats();
+  expect_between(stats.queue_wait, least_wait, most_wait);
+  expect_between(stats.run_time, least_run, most_run);
+  EXPECT_GE(stats.busy_time, 0.9 * std::reduce(least_run.begin(), least_run.end()));
+  EXPECT_LE(stats.busy_time, 1.1 * std::reduce(most_run.begin(), most_run.end()));
+  EXPECT_EQ(stats.borrowed_time, 0s);
+}
+
+TEST(Counters, AtAHighRateSamplingHasNoBiasEvenForAPeriodicLoad) {
+  constexpr int tasks = 1 << 18;
+  const Rig rig(1, 4096);
+  const Job slow = [] { spin_for(8us); };
+  for (int task = 0; task < tasks; task += 16) {
+    post_many(rig.lane, 15, nothing, {.wait_for_room = patience});
+    post_many(rig.lane, 1, slow, {.wait_for_room = patience});
+  }
+  rig.release();
+  const LaneStats stats = rig.stats();
+  EXPECT_NEAR(static_cast<double>(stats.run_time.count()) / tasks, 1, 0.15);
+  EXPECT_NEAR(static_cast<double>(stats.queue_wait.count()) / tasks, 1, 0.15);
+  EXPECT_LT(stats.run_time.quantile(0.85), 7us);
+  EXPECT_GT(stats.run_time.quantile(0.98), 7us);
+}
+
+TEST(Counters, BorrowedTimeIsWhatSharedWorkersSpent) {
+  const auto before = Clock::now();
+  const Rig rig({.lanes = {{.name = "db", .workers = 0}, {.name = "idle", .workers = 0}},
+                 .shared_workers = 1});
+  post_many(rig.lane, 4, [] { std::this_thread::sleep_for(5ms); });
+  rig.release();
+  EXPECT_TRUE(eventually([&] { return rig.stats().borrowed_time >= 19ms; }));
+  const Stats stats = rig.executor.stats();
+  EXPECT_LE(stats.lanes[0].borrowed_time, Clock::now() - before);
+  EXPECT_EQ(stats.lanes[1].borrowed_time, 0s);
+}
+
+TEST(Counters, TheOldestWaitingAndRunningTasksAgeWhileTheLaneIsStuck) {
+  for_each_staffing(1, 5, [](Rig& rig) {
+    const auto before_running = Clock::now();
+    rig.occupy();
+    ASSERT_TRUE(eventually([&] { return rig.stats().oldest_running >= a_moment; }));
+    EXPECT_EQ(rig.stats().oldest_waiting, 0ns);
+    const auto before_waiting = Clock::now();
+    must(rig.lane.post(nothing));
+    ASSERT_TRUE(eventually([&] { return rig.stats().oldest_waiting >= a_moment; }));
+    must(rig.lane.post(nothing));
+
+    const LaneStats stuck = rig.stats();
+    EXPECT_GE(stuck.oldest_waiting, a_moment);
+    EXPECT_LE(stuck.oldest_waiting, Clock::now() - before_waiting + 1ms);
+    EXPECT_LE(stuck.oldest_running, Clock::now() - before_running + 1ms);
+    rig.release();
+    EXPECT_EQ(rig.stats().oldest_waiting + rig.stats().oldest_running, 0ns);
+  });
+}
+
+TEST(Counters, CountParksAndWakeUps) {
+  const NewThreads threads;
+  const Rig rig(1, 1);
+  for (std::uint64_t round = 1; round <= 3; ++round) {
+    ASSERT_TRUE(eventually([&] { return rig.stats().parks == round; }));
+    ASSERT_TRUE(threads.fall_asleep());
+    rig.lane.run(nothing).get();
+    EXPECT_EQ(rig.stats().wakeups, round);
+  }
+}
+
+TEST(HotKeys, NameTheHeaviestKeysFirstRefusedWorkIncluded) {
+  const Rig rig({.partitions = 1, .each = {.queue_capacity = 0}});
+  rig.occupy();
+  EXPECT_TRUE(rig.lane.hot_keys().empty());
+  for (int round = 0; round < 20'000; ++round) {
+    for (const Key key : {Key("hot"), Key(7), Key("hot"), Key(1000 + round)}) {
+      (void)rig.executor.post(key, nothing);
+    }
+  }
+  const std::vector<HotKey> keys = rig.lane.hot_keys();
+  ASSERT_GE(keys.size(), 2U);
+  EXPECT_EQ(keys[0].key, "hot");
+  EXPECT_NEAR(keys[0].share, 0.5, 0.15);
+  EXPECT_NEAR(static_cast<double>(keys[0].count), 40'000, 15'000);
+  EXPECT_EQ(keys[1].key, "7");
+  EXPECT_NEAR(keys[1].share, 0.25, 0.15);
+  EXPECT_DOUBLE_EQ(rig.stats().hottest_key_share, keys[0].share);
+}
+
+TEST(HotKeys, KeepTheFirstBytesOfALongKeyGivenToALane) {
+  const Rig rig(1, 0);
+  rig.occupy();
+  for (int round = 0; round < 5000; ++round) {
+    (void)rig.lane.post(std::string(1000, 'k'), nothing);
+  }
+  EXPECT_EQ(rig.lane.hot_keys().at(0).key, std::string(64, 'k'));
+}
+
+TEST(RetryAfter, IsZeroWithRoomAndGrowsWhileTheLaneIsStuck) {
+  const auto before = Clock::now();
+  const Rig rig(1, 1);
+  rig.lane.run(nothing).get();
+  rig.occupy();
+  EXPECT_EQ(rig.lane.retry_after(), 0ns);
+  must(rig.lane.post(nothing));
+  EXPECT_GT(rig.lane.retry_after(), 0ns);
+  EXPECT_TRUE(eventually([&] { return rig.lane.retry_after() >= 2 * a_moment; }));
+  const nanoseconds estimate = rig.lane.retry_after();
+  EXPECT_LE(estimate, Clock::now() - before);
+  rig.release();
+  EXPECT_EQ(rig.lane.retry_after(), 0ns);
+}
+
+TEST(RetryAfter, FollowsTheDrainRate) {
+  const Rig rig(1, 1);
+  const auto before = Clock::now();
+  post_many(rig.lane, 20, [] { std::this_thread::sleep_for(4ms); }, {.wait_for_room = patience});
+  post_many(rig.lane, 2, rig.gate.task(), {.wait_for_room = patience});
+  const nanoseconds estimate = rig.lane.retry_after();
+  EXPECT_GE(estimate, 2ms);
+  EXPECT_LE(estimate, Clock::now() - before - 15 * 4ms);
+}
+
+}  // namespace
+}  // namespace bulkhead::test

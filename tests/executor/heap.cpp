@@ -1,0 +1,66 @@
+#include "heap.hpp"
+
+#include <malloc.h>
+
+#include <cstddef>
+
+#include "support/sanitizers.hpp"
+
+namespace {
+thread_local std::int64_t allocations_here = 0;
+}  // namespace
+
+// The names below belong to the sanitizers and to glibc.
+// NOLINTBEGIN(*-reserved-identifier, cert-dcl*, readability-identifier-naming, *-parameter-name)
+extern "C" {
+#if BULKHEAD_TEST_TSAN || BULKHEAD_TEST_ASAN
+
+std::size_t __sanitizer_get_current_allocated_bytes();
+int __sanitizer_install_malloc_and_free_hooks(void (*)(const volatile void*, std::size_t),
+                                              void (*)(const volatile void*));
+
+#else
+
+void* __libc_malloc(std::size_t size);
+void* __libc_memalign(std::size_t alignment, std::size_t size);
+
+void* malloc(std::size_t size) noexcept {
+  ++allocations_here;
+  return __libc_malloc(size);
+}
+
+void* aligned_alloc(std::size_t alignment, std::size_t size) noexcept {
+  ++allocations_here;
+  return __libc_memalign(alignment, size);
+}
+
+#endif
+}
+// NOLINTEND(*-reserved-identifier, cert-dcl*, readability-identifier-naming, *-parameter-name)
+
+namespace bulkhead::test {
+
+#if BULKHEAD_TEST_TSAN || BULKHEAD_TEST_ASAN
+
+std::int64_t allocations_by_this_thread() {
+  [[maybe_unused]] static const int installed = __sanitizer_install_malloc_and_free_hooks(
+      [](const volatile void*, std::size_t) { ++allocations_here; }, [](const volatile void*) {});
+  return allocations_here;
+}
+
+std::int64_t heap_bytes() {
+  return static_cast<std::int64_t>(__sanitizer_get_current_allocated_bytes());
+}
+
+#else
+
+std::int64_t allocations_by_this_thread() { return allocations_here; }
+
+std::int64_t heap_bytes() {
+  const auto heap = mallinfo2();
+  return static_cast<std::int64_t>(heap.uordblks + heap.hblkhd);
+}
+
+#endif
+
+}  // namespace bulkhead::test

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <cstdint>
+
+// What the C allocator sees, which covers `new` as well.
+namespace bulkhead::test {
+
+/// How often the calling thread has allocated.
+std::int64_t allocations_by_this_thread();
+
+/// Bytes allocated and not yet freed, by all threads.
+std::int64_t heap_bytes();
+
+/// The growth that still counts as flat over that many tasks: room for the pools to warm up, and
+/// far less than a record for each task.
+constexpr std::int64_t flat_memory(std::int64_t tasks) { return 1'000'000 + 3 * tasks; }
+
+}  // namespace bulkhead::test
