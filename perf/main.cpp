@@ -30,7 +30,7 @@ only the rows whose names match one, such as '^post/' or 'trickle|run'.
   -t, --time MS        time each run for this long (50); latency rows take a multiple of it
   -d, --detail         also show every contender's median and range
       --chart FILE     write an SVG chart of the headline rows
-      --smoke          run everything once at a small size; the figures mean nothing
+      --smoke          only check that the rows still run, once each and at a small size
   -l, --list           list the rows and the peers
   -h, --help
 
@@ -118,6 +118,9 @@ Request parse(int argc, char** argv) {
     }
   }
   request.patterns.assign(argv + optind, argv + argc);
+  if (request.effort.smoke && !request.chart.empty()) {
+    throw std::invalid_argument("a --smoke run has no figures for a --chart");
+  }
   return request;
 }
 
@@ -181,14 +184,19 @@ int run(const Request& request) {
     throw std::invalid_argument("cannot write " + request.chart);
   }
   const auto verdicts = judge(suite, rows, run_trials(rows, request.effort, request.repetitions));
-  write_table(std::cout, verdicts, request.detail);
+  const auto failures = std::ranges::count_if(verdicts, &Verdict::failed);
+  if (request.effort.smoke) {  // Its figures would only mislead.
+    std::cout << rows.size() << " rows, of which " << failures << " failed to run.\n";
+  } else {
+    write_table(std::cout, verdicts, request.detail);
+  }
   write_conditions(request);
   if (!request.chart.empty()) {
     std::ofstream file(request.chart);
     write_chart(file, verdicts);
     require(file.flush().good(), "cannot write the chart");
   }
-  return std::ranges::any_of(verdicts, &Verdict::failed) ? 1 : 0;
+  return failures == 0 ? 0 : 1;
 }
 
 }  // namespace

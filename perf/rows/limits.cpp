@@ -59,7 +59,7 @@ Readings time_lateness(const Effort& effort) {
   const int probes = static_cast<int>(10 * effort.time / spacing);
   std::vector<double> expiries(probes);
   std::latch expired(probes);
-  const Blockage blockage({.queue_capacity = standing + probes});
+  const Blockage blockage({.queue_capacity = standing + probes}, [](const auto& /*failure*/) {});
   const bulkhead::Lane lane = blockage.lane();
   for (int i = 0; i < standing; ++i) {
     require(static_cast<bool>(lane.post([] {}, {.max_wait = long_wait + i * spacing})), "refused");
