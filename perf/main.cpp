@@ -162,7 +162,7 @@ void write_conditions(const Request& request) {
       std::cout << ' ' << peer.name;
     }
   }
-  std::cout << ".\n";
+  std::cout << (request.peers == std::set<std::string>{"none"} ? " none.\n" : ".\n");
 }
 
 int run(const Request& request) {

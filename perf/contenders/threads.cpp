@@ -9,7 +9,7 @@ namespace perf {
 namespace {
 
 /// Consumer tokens, a producer token for each submitter, and blocks allocated beforehand.
-class MoodycamelPool {
+class alignas(64) MoodycamelPool {
  public:
   MoodycamelPool(int workers, const Layout& layout)
       : queue_(layout.capacity, layout.submitters, 1) {
@@ -51,7 +51,7 @@ class MoodycamelPool {
 };
 
 /// It notifies after unlocking, and checks its bound under the lock that it takes anyway.
-class MutexPool {
+class alignas(64) MutexPool {
  public:
   MutexPool(int workers, const Layout& layout) : capacity_(layout.capacity) {
     for (int i = 0; i < workers; ++i) {

@@ -1,4 +1,5 @@
-// A quiet lane of one worker, beside a flooded lane of eight.
+// A quiet lane of two workers, beside a flooded lane of eight. The quiet lane needs a fifth of a
+// CPU, which on two CPUs is all that one thread in nine is due: one worker would just saturate.
 #include "rows/flood.hpp"
 #include "rows/rows.hpp"
 
@@ -30,7 +31,7 @@ Readings time_quiet_lane(Noise noise, const Contender& contender, const Effort& 
   std::array<std::vector<double>, 3> delays;
   delays.fill(std::vector<double>(tasks));
   std::latch done(tasks);
-  const auto pools = contender.start({.workers = {1, 8},
+  const auto pools = contender.start({.workers = {2, 8},
                                       .capacity = tasks + Flood::backlog,
                                       .last_in_background = noise == Noise::cpu_in_background});
   std::optional<Flood> flood;
