@@ -35,7 +35,7 @@ void add_sweep_rows(Suite& suite) {
              {{16, 64, 2}, 1000}});
 
   const Load short_burst{{1, 4, 1}, 16};
-  add_group(suite, "sweep-short", level, ratio_of(1),
+  add_group(suite, "sweep-short", level, level,
             {short_burst, {{1, 16, 1}, 64}, {{2, 8, 2}, 32}, {{8, 4, 4}, 64}});
   // Speed in short bursts can be bought by spinning, so this asks what the fastest peer pays.
   Row thrift = against_peers("sweep-short/CPU at a trickle, against the fastest peer in 1x4x1",
@@ -43,7 +43,7 @@ void add_sweep_rows(Suite& suite) {
   thrift.ranked_by = bursts(short_burst).of_peers();
   suite.rows.push_back(thrift);
 
-  add_group(suite, "sweep-work", level, ratio_of(1),
+  add_group(suite, "sweep-work", level, level,
             {{{1, 1, 1}, 1000, Feature::plain, 1us},
              {{1, 1, 4}, 10'000, Feature::plain, 1us},
              {{4, 16, 2}, 1000, Feature::plain, 1us},
@@ -60,7 +60,7 @@ void add_sweep_rows(Suite& suite) {
   // A peer keeps its pool for each lane, with as many threads in all.
   features.push_back({.shape = {1, 1, 2}, .burst = 1000, .shared_workers = 2});
   features.push_back({.shape = {4, 8, 1}, .burst = 1000, .shared_workers = 8});
-  add_group(suite, "sweep-features", level, ratio_of(1), features);
+  add_group(suite, "sweep-features", level, level, features);
 }
 
 }  // namespace perf
