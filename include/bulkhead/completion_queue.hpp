@@ -64,11 +64,11 @@ class BULKHEAD_API CompletionQueue {
   template <class R, class Callback>
     requires std::invocable<std::decay_t<Callback>&, Future<R>&&>
   void deliver(Future<R> future, Callback&& callback) {
-    static_cast<void>(future.ready());  // Throws for a used-up future, before anything is counted.
-    auto* delivery =
-        new Delivery<R, std::decay_t<Callback>>(std::forward<Callback>(callback), future);
-    if (!resume_when_ready(delivery->future, expect(delivery))) {
-      delivery->resume(*delivery);
+    detail::FutureState* state = state_of(future);
+    detail::Completion& delivery =
+        expect(new Delivery<R, std::decay_t<Callback>>(std::forward<Callback>(callback), future));
+    if (state == nullptr || !detail::attach(*state, delivery)) {
+      delivery.resume(delivery);
     }
   }
 

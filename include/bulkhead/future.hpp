@@ -145,9 +145,9 @@ class [[nodiscard]] Future {
     std::coroutine_handle<> coroutine_;
   };
 
-  /// For event loops. False if the future is ready, in which case `continuation` is not called.
-  friend bool resume_when_ready(Future& future, detail::Continuation& continuation) {
-    return future.has_state() && detail::attach(*future.state_, continuation);
+  /// For the event loop adapters. Null for a refusal.
+  friend detail::FutureState* state_of(const Future& future) {
+    return future.has_state() ? future.state_ : nullptr;
   }
 
   /// False for a refusal.

@@ -6,6 +6,8 @@
 #include <bulkhead/detail/task.hpp>
 
 #include <atomic>
+#include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <mutex>
 #include <type_traits>
@@ -36,10 +38,12 @@ class AsioOperation : public Continuation, public Pooled {
   virtual ~AsioOperation() = default;
 
  protected:
-  AsioOperation(Continuation on_ready, std::shared_ptr<Mailbox> mailbox) noexcept
-      : Continuation(on_ready), mailbox_(std::move(mailbox)) {}
+  AsioOperation(Continuation on_ready, Mailbox& mailbox, net::io_context* loop) noexcept
+      : Continuation(on_ready), mailbox_(&mailbox), loop_(loop) {}
 
   [[nodiscard]] Mailbox& mailbox() const noexcept { return *mailbox_; }
+  /// Null unless the handler can go in a batch.
+  [[nodiscard]] net::io_context* loop() const noexcept { return loop_; }
 
  private:
   friend class Mailbox;
@@ -55,17 +59,23 @@ class AsioOperation : public Continuation, public Pooled {
     }
   }
 
-  std::shared_ptr<Mailbox> mailbox_;
-  AsioOperation* next_ = nullptr;   // Among the arrived, then among the ready.
+  // A worker touches only the first cache line, which ends with these.
+  Mailbox* mailbox_;
+  net::io_context* loop_;
+  const FutureState* state_ = nullptr;  // Only for prefetching.
+  AsioOperation* next_ = nullptr;       // Among the arrived, then among the ready.
+  std::atomic<bool> abandoned_once_ = false;
+
   AsioOperation* older_ = nullptr;  // Among the enrolled.
   AsioOperation* newer_ = nullptr;
-  std::atomic<bool> abandoned_once_ = false;
+  std::shared_ptr<Mailbox> closed_mailbox_;  // Takes over from the context as an owner.
 };
 
 class Mailbox : public std::enable_shared_from_this<Mailbox> {
  public:
   /// Must come before the operation is sent.
-  void enrol(AsioOperation& operation) noexcept {
+  void enrol(AsioOperation& operation, const FutureState* state) noexcept {
+    operation.state_ = state;
     const std::lock_guard lock(lists_);
     operation.older_ = std::exchange(newest_, &operation);
     if (operation.older_ != nullptr) {
@@ -116,6 +126,7 @@ class Mailbox : public std::enable_shared_from_this<Mailbox> {
     // No lock is held around a handler's destructor: it may release a permit or start more.
     while (AsioOperation* operation = newest_) {
       strike_off(*operation);
+      operation->closed_mailbox_ = shared_from_this();
       operation->drop_handler();
       operation->abandon();
     }
@@ -134,6 +145,18 @@ class Mailbox : public std::enable_shared_from_this<Mailbox> {
   static void abandon_all(AsioOperation* list) noexcept {
     while (list != nullptr) {
       std::exchange(list, list->next_)->abandon();
+    }
+  }
+
+  /// A worker wrote the result last. Asking for a whole batch's at once overlaps the cache misses.
+  static void fetch_for_writing(const FutureState* state) noexcept {
+    for (const std::size_t offset : {std::size_t{0}, cache_line}) {
+      const std::uintptr_t address = reinterpret_cast<std::uintptr_t>(state) + offset;
+#ifdef __x86_64__
+      asm("prefetchw (%0)" : : "r"(address));  // The builtin only reads, without -mprfchw.
+#else
+      __builtin_prefetch(reinterpret_cast<const void*>(address), 1);
+#endif
     }
   }
 
@@ -159,6 +182,7 @@ class Mailbox : public std::enable_shared_from_this<Mailbox> {
       for (AsioOperation* rest = last; rest != nullptr;) {
         AsioOperation* operation = std::exchange(rest, rest->next_);
         operation->next_ = std::exchange(first, operation);
+        fetch_for_writing(operation->state_);
       }
       (first_ready_ == nullptr ? first_ready_ : last_ready_->next_) = first;
       last_ready_ = last;
@@ -226,23 +250,38 @@ class MailboxService final : public net::execution_context::service {
   static inline net::execution_context::id id;
 
   explicit MailboxService(net::execution_context& context) : service(context) {}
+  ~MailboxService() override { contexts_ended.fetch_add(1, std::memory_order_relaxed); }
 
-  static const std::shared_ptr<Mailbox>& of(net::execution_context& context) {
-    return net::use_service<MailboxService>(context).mailbox_;
+  /// `use_service` takes a lock, so each thread remembers its last answer until any context ends.
+  static Mailbox& of(net::execution_context& context) {
+    struct Answer {
+      net::execution_context* context;
+      std::uint64_t contexts_ended;
+      Mailbox* mailbox;
+    };
+    static thread_local Answer last{};
+    // Relaxed: a context at the same address was made after the old one's end was counted.
+    const std::uint64_t ended = contexts_ended.load(std::memory_order_relaxed);
+    if (last.context != &context || last.contexts_ended != ended) {
+      last = {&context, ended, net::use_service<MailboxService>(context).mailbox_.get()};
+    }
+    return *last.mailbox;
   }
 
  private:
   void shutdown() override { mailbox_->close(); }
 
+  static inline std::atomic<std::uint64_t> contexts_ended = 0;
   std::shared_ptr<Mailbox> mailbox_ = std::make_shared<Mailbox>();
 };
 
 template <class AsioExecutor>
-std::shared_ptr<Mailbox> mailbox_for(const AsioExecutor& executor) {
+Mailbox& mailbox_for(const AsioExecutor& executor) {
   if constexpr (requires { MailboxService::of(net::query(executor, net::execution::context)); }) {
     return MailboxService::of(net::query(executor, net::execution::context));
-  } else {
-    return std::make_shared<Mailbox>();  // No context, so nothing will close it.
+  } else {  // It has no context that could end.
+    static const auto* const never_closed = new std::shared_ptr(std::make_shared<Mailbox>());
+    return **never_closed;
   }
 }
 

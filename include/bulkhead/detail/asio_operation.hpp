@@ -78,8 +78,9 @@ class HandlerOperation final : public AsioOperation {
   static void start(Handler handler, Submit& submit, const auto&... options) {
     const AsioExecutor executor = net::get_associated_executor(handler);
     auto* operation = new HandlerOperation(executor, handler, submit, options...);
-    operation->mailbox().enrol(*operation);
-    if (!resume_when_ready(operation->future_, *operation)) {
+    FutureState* state = state_of(operation->future_);
+    operation->mailbox().enrol(*operation, state);
+    if (state == nullptr || !attach(*state, *operation)) {
       send(*operation);
     }
   }
@@ -96,8 +97,7 @@ class HandlerOperation final : public AsioOperation {
   template <class Submit>
   HandlerOperation(const AsioExecutor& executor, Handler& handler, Submit& submit,
                    const auto&... options)
-      : AsioOperation({&send}, mailbox_for(executor)),
-        loop_(bare_loop_of(executor)),
+      : AsioOperation({&send}, mailbox_for(executor), bare_loop_of(executor)),
         caller_(std::in_place, handler, executor),
         future_(submit_cancellable(submit, options...)) {}
 
@@ -119,8 +119,8 @@ class HandlerOperation final : public AsioOperation {
   // If Asio cannot allocate the post, the handler can never be told, and the program ends.
   static void send(Continuation& base) noexcept {
     auto& self = static_cast<HandlerOperation&>(base);
-    if (self.loop_ != nullptr) {
-      self.mailbox().send_in_batch(self, *self.loop_);
+    if (self.loop() != nullptr) {
+      self.mailbox().send_in_batch(self, *self.loop());
     } else {
       self.mailbox().send_alone(self, [&self] { return self.caller_->work.get_executor(); });
     }
@@ -135,7 +135,6 @@ class HandlerOperation final : public AsioOperation {
 
   void drop_handler() noexcept override { caller_.reset(); }
 
-  net::io_context* loop_;
   std::optional<Caller> caller_;
   std::optional<std::stop_callback<RequestStop>> own_stop_;  // Forwards `TaskOptions::stop`.
   Future<R> future_;
