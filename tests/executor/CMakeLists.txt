@@ -6,5 +6,5 @@ bulkhead_add_test(executor_tests SOURCES ${sources} LIBRARIES TBB::tbb)
 # Two batches: each parses GoogleTest once, and they compile side by side.
 set_target_properties(executor_tests PROPERTIES UNITY_BUILD_BATCH_SIZE 14)
 
-# That file says why.
-set_source_files_properties(parallel_loop.cpp PROPERTIES COMPILE_OPTIONS -fno-sanitize=thread)
+# That file says why. Unless they are inlined, the linker swaps in instrumented std:: functions.
+set_source_files_properties(parallel_loop.cpp PROPERTIES COMPILE_OPTIONS "-fno-sanitize=thread;-O2")

@@ -1,5 +1,7 @@
 #include <gtest/gtest.h>
 
+#include <algorithm>
+#include <optional>
 #include <vector>
 
 #include "support/rig.hpp"
@@ -106,6 +108,30 @@ TEST(WouldDeadlock, AWaitForAnotherLaneOrForAFinishedTaskIsFine) {
   Future<void> earlier = rig.lane.run(nothing);
   EXPECT_EQ(from_a_task(rig.lane, [&] { earlier.get(); }), Reason::none);
   EXPECT_EQ(from_a_task(rig.lane, [&] { rig.executor.lane(1).run(nothing).get(); }), Reason::none);
+}
+
+TEST(WouldDeadlock, ACallbackThatWaitsForItsLanesOnlyWorkerThrowsAndOneWithASiblingDoesNot) {
+  for (const int slots : {1, 2}) {
+    const Rig rig(slots, 5);
+    Log<Reason> thrown;
+    rig.lane.run(rig.gate.task()).on_done([&](Future<void>) {
+      thrown.add(reason_thrown_by([&] { rig.lane.run(nothing).get(); }));
+    });
+    rig.finish();
+    EXPECT_EQ(thrown.entries(), std::vector{slots == 1 ? Reason::would_deadlock : Reason::none});
+  }
+}
+
+TEST(WouldDeadlock, WhenEveryWorkerWaitsForItsOwnLaneTheLastThrowsAndTheRestGoOn) {
+  const Rig rig(3, 5);
+  Log<Reason> thrown;
+  post_many(rig.lane, 3, [&, wait = rig.gate.task()] {
+    wait();
+    thrown.add(reason_thrown_by([&] { rig.lane.run(nothing).get(); }));
+  });
+  ASSERT_TRUE(rig.gate.reached_by(3));
+  rig.finish();
+  EXPECT_EQ(std::ranges::count(thrown.entries(), Reason::would_deadlock), 1);
 }
 
 }  // namespace

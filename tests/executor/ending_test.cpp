@@ -265,5 +265,29 @@ TEST(Destructor, MayRunWhenATaskThatExpiresHeldTheLastReference) {
   EXPECT_TRUE(threads.end());
 }
 
+TEST(Destructor, MayRunInTheCallbackOfAnyEnding) {
+  for (const Reason way : {Reason::none, Reason::reset, Reason::cancelled, Reason::expired}) {
+    const NewThreads threads;
+    const std::stop_source source;
+    auto owner = std::make_unique<Executor>();
+    Executor& executor = *owner;
+    {
+      const Permit permit = executor.lane(0).try_acquire().value();
+      const Duration max_wait = way == Reason::expired ? Duration(a_moment) : Duration(1h);
+      Future<void> future =
+          executor.lane(0).run(nothing, {.stop = source.get_token(), .max_wait = max_wait});
+      future.on_done(
+          [way, owner = std::move(owner)](Future<void> done) { EXPECT_EQ(outcome(done), way); });
+      if (way == Reason::reset) {
+        executor.reset();
+      } else if (way == Reason::cancelled) {
+        source.request_stop();
+      }
+      EXPECT_TRUE(way == Reason::none || threads.end());
+    }
+    EXPECT_TRUE(threads.end());
+  }
+}
+
 }  // namespace
 }  // namespace bulkhead::test

@@ -222,5 +222,27 @@ TEST(Permit, ExcludesTasksAndOtherPermitsAndPassesWritesOn) {
   rig.finish();
 }
 
+TEST(Permit, IsTakenBackAtItsDeadline) {
+  const Rig rig(1, 1);
+  std::optional<Permit> permit;
+  Clock::time_point deadline;
+  ASSERT_TRUE(eventually([&] {  // On a busy machine the deadline may pass before the call.
+    deadline = Clock::now() + a_moment;
+    permit = rig.lane.try_acquire({.deadline = deadline});
+    return permit.has_value();
+  }));
+  EXPECT_EQ(outcome(rig.lane.run(nothing)), Reason::none);
+  EXPECT_GE(Clock::now(), deadline);
+}
+
+TEST(Permit, ThatIsHeldDoesNotUseUpAGraceOrMakeItsLaneStuck) {
+  Rig rig(1, 1);
+  const Permit permit = rig.lane.try_acquire().value();
+  must(rig.lane.post(nothing));
+  const ShutdownReport report = rig.executor.shutdown(std::chrono::hours::max());
+  EXPECT_EQ(report.dropped, 1U);
+  EXPECT_TRUE(report.stuck.empty());
+}
+
 }  // namespace
 }  // namespace bulkhead::test

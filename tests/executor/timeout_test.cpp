@@ -182,5 +182,27 @@ TEST(SpareWorkers, AreFreeAgainOnceTheOverrunEnds) {
   rig.finish();
 }
 
+TEST(SpareWorkers, StandInForASharedWorkerAndFreeEverySlotOfAHeavyTask) {
+  const Rig rig({.lanes = {{.name = "db", .max_concurrency = 3, .spare_workers = 1, .workers = 0}},
+                 .shared_workers = 1});
+  EXPECT_EQ(outcome(rig.lane.run(rig.gate.task(), {.weight = 3, .timeout = 1ms})),
+            Reason::timed_out);
+  EXPECT_EQ(outcome(rig.lane.run(nothing, {.weight = 3})), Reason::none);
+  rig.release();
+  EXPECT_EQ(rig.counts(), (Counts{.accepted = 2, .completed = 1, .failed = 1}));
+  rig.finish();
+}
+
+TEST(SpareWorkers, ServeTheQueueDuringAShutdownWhoseReportStillNamesTheLane) {
+  Rig rig(one_slot_with_a_spare());
+  overrun(rig.lane, rig.gate);
+  rig.lane.pause();
+  Future<void> queued = rig.lane.run(nothing);
+  const BlockedCall ending([&] { rig.executor.shutdown(); });
+  EXPECT_EQ(outcome(queued), Reason::none);
+  EXPECT_EQ(rig.executor.shutdown(0s).stuck, std::vector<std::string>{"db"});
+  rig.gate.open();
+}
+
 }  // namespace
 }  // namespace bulkhead::test
