@@ -143,6 +143,18 @@ TEST(Counters, LoseNoRefusalWhenManyThreadsAreRefused) {
   EXPECT_EQ(rig.counts().refused, 40'000U);
 }
 
+TEST(Counters, HoldStillOnAStuckLaneWhileItsTimersAreSorted) {
+  constexpr int waiting = scaled(40'000);
+  const Rig rig(3, waiting);
+  rig.occupy(3);
+  post_many(rig.lane, waiting, nothing, {.max_wait = 1h});
+  for (const auto end = Clock::now() + 200ms; Clock::now() < end;) {
+    ASSERT_EQ(rig.lane.active(), 3U);
+    ASSERT_EQ(rig.lane.pending(), std::size_t{waiting});
+    ASSERT_TRUE(rig.lane.is_full());
+  }
+}
+
 TEST(Counters, PeaksShowABurstBetweenTwoReadings) {
   for_each_staffing(3, 50, [](Rig& rig) {
     EXPECT_EQ(rig.stats().peak_pending, 0U);
