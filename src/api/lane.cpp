@@ -24,7 +24,7 @@ void change_terms(LaneCore& lane, Change change) noexcept {
   change(terms);
   lane.sink->set_slots(static_cast<int>(terms.slots));
   section.set_terms(terms);
-  section.drop_heavier_than(static_cast<int>(terms.slots));
+  section.drop_heavier_than(terms.slots, Reason::bad_weight);
 }
 
 void check_limit(const LaneCore& lane, const std::string& field, std::optional<int> value,

@@ -54,7 +54,7 @@ std::optional<std::uint64_t> wait_for_lane(LaneCore& lane, Quiet quiet, Nanos un
 
 bool is_stalled(LaneCore& lane, Section& section) noexcept {
   section.pull_all();
-  return lane.ledger.settled() == lane.backlog.pulled_weight() - lane.backlog.waiting_weight();
+  return lane.ledger.settled() == lane.backlog.granted_weight();
 }
 
 // A task may post to a lane that has already been seen quiet. Marks only grow, so if a second pass

@@ -4,8 +4,8 @@
 //    from outside has either published by now or will be refused. No flag is checked after
 //    publishing, so a frozen submitter holds up nothing and a refused task was never in the queue.
 // 2. Finish the work. Only a task or callback that is not yet settled can still submit, so once
-//    all lanes are quiet at one moment they stay so. Permits are not waited for: when they alone
-//    hold the rest back, the rest is dropped, and that may run callbacks that submit more.
+//    all lanes are quiet at one moment they stay so. Permits are not waited for: when only they
+//    are left, what does not fit beside them is dropped, and its callbacks may submit more.
 // 3. Stop and join the threads.
 //
 // A task cannot wait for itself, so an executor that is destroyed by one of its own leaves steps
@@ -98,7 +98,7 @@ bool Core::finish_work(Nanos until, bool on_notifier, std::size_t& dropped) noex
     Aftermath aftermath(**stalled);
     Section section(aftermath);
     if (is_stalled(**stalled, section)) {
-      dropped += section.drop_pending(Reason::closed);
+      dropped += section.drop_heavier_than((*stalled)->backlog.free_slots(), Reason::closed);
     }
   }
   return false;

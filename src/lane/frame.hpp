@@ -44,8 +44,7 @@ class Frame {
     return frame;
   }
 
-  [[gnu::tls_model("initial-exec")]] static inline constinit thread_local const Frame* top =
-      nullptr;
+  static inline constinit thread_local const Frame* top = nullptr;
 
   const Host* host_;
   LaneCore* lane_;

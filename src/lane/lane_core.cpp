@@ -40,8 +40,7 @@ LaneCore::Occupancy LaneCore::occupancy() const noexcept {
   const std::int64_t ended =
       std::clamp<std::int64_t>(lead(reading.released, counters.surplus.load()), 0,
                                static_cast<std::int64_t>(reading.accepted));
-  const std::int64_t slots =
-      std::clamp<std::int64_t>(reading.held - backlog.waiting_weight(), 0, spec.most_slots);
+  const std::int64_t slots = std::clamp<std::int64_t>(reading.held, 0, spec.most_slots);
   const std::int64_t active = std::clamp<std::int64_t>(
       lead(reading.accepted, reading.pending) - ended, 0, slots + spares_on_duty.load());
   return {reading, static_cast<std::uint64_t>(ended), static_cast<std::uint64_t>(active), slots};

@@ -134,11 +134,7 @@ void Section::cancel(Watched& watched) noexcept {
 
 std::size_t Section::drop_pending(Reason reason) noexcept {
   pull_all();
-  std::size_t dropped = 0;
-  for (TaskList& waiting = backlog_.waiting(); !waiting.empty(); ++dropped) {
-    drop(waiting, nullptr, reason);
-  }
-  return dropped;
+  return drop_heavier_than(0, reason);
 }
 
 std::size_t Section::drop_unstarted(Reason reason) noexcept {
@@ -149,16 +145,19 @@ std::size_t Section::drop_unstarted(Reason reason) noexcept {
   return dropped;
 }
 
-void Section::drop_heavier_than(int slots) noexcept {
+std::size_t Section::drop_heavier_than(std::int64_t slots, Reason reason) noexcept {
+  std::size_t dropped = 0;
   TaskList& waiting = backlog_.waiting();
   Task* previous = nullptr;
   while (Task* task = previous != nullptr ? previous->next : waiting.front()) {
     if (Label::of(*task).weight() > slots) {
-      drop(waiting, previous, Reason::bad_weight);
+      drop(waiting, previous, reason);
+      ++dropped;
     } else {
       previous = task;
     }
   }
+  return dropped;
 }
 
 void Section::drop(TaskList& list, Task* previous, Reason reason) noexcept {

@@ -62,7 +62,7 @@ class Section {
   void cancel(Watched& watched) noexcept;
   std::size_t drop_pending(Reason reason) noexcept;
   std::size_t drop_unstarted(Reason reason) noexcept;
-  void drop_heavier_than(int slots) noexcept;
+  std::size_t drop_heavier_than(std::int64_t slots, Reason reason) noexcept;
 
   /// Tasks that hold slots keep them.
   void set_terms(Terms terms) noexcept;

@@ -22,11 +22,20 @@ struct Team::Arena {
 
 Team::Team() = default;
 
-Team::~Team() = default;
+// oneTBB's allocator reuses memory across threads, unseen by ThreadSanitizer. So the sanitizer is
+// blind to the calls in which oneTBB only allocates or frees, and to no call that runs a task.
+Team::~Team() {
+  const tsan::Blind blind;
+  arena_.reset();
+}
 
 void Team::live(std::span<Team* const> lane, const std::function<void()>& body) {
   lane_ = lane;
   arena_ = std::make_unique<Arena>(static_cast<int>(lane.size()));
+  {
+    const tsan::Blind blind;
+    arena_->arena.execute([] {});  // Sets up the arena and this thread.
+  }
   arena_->arena.execute(body);
 }
 
@@ -73,6 +82,7 @@ bool Team::take_seat(Nanos time) noexcept {
 
 bool Team::take_seat_with(Team& leader) noexcept {
   try {
+    const tsan::Blind blind;
     arena_->never_run = arena_->group.emplace().defer([] {});
   } catch (...) {  // The leader manages alone.
     return false;

@@ -25,7 +25,8 @@ class Backlog {
   /// Stops takers from changing the queue without the lock.
   void open() noexcept {
     for (now_ = queue_.progress(); !now_.gated; now_ = queue_.progress()) {
-      queue_.granted_.store(now_.head);
+      queue_.granted_.store(now_.head, releasing);
+      queue_.granted_sum_.store(pulled_sum(), releasing);
       queue_.progress_.compare_exchange(now_.words(),
                                         Progress{now_.head, now_.released, true}.words());
     }
@@ -44,14 +45,15 @@ class Backlog {
   Task* pull() noexcept {
     for (;;) {
       const std::uint64_t sum = queue_.ring_.sum_at(now_.head);
-      if (lead(sum, pulled_sum()) <= 0) {
+      const std::int64_t weight = lead(sum, pulled_sum());
+      if (weight <= 0) {
         return nullptr;
       }
       Task* task = queue_.ring_.task_at(now_.head);
       const bool holds =
           task == nullptr || (waiting_.empty() && lead(sum, now_.released) <= slots_);
       if (holds) {
-        count_granted();
+        count_granted(weight);
       }
       if (task != nullptr) {
         holds ? make_ready(*task) : make_waiting(*task);
@@ -68,14 +70,18 @@ class Backlog {
     return queue_.ring_.sum_at(now_.head - 1);
   }
 
-  [[nodiscard]] std::uint64_t pulled_weight() const noexcept {
-    return pulled_sum() - queue_.origin_;
+  /// The weight of the entries that have left the ring and are not pending.
+  [[nodiscard]] std::uint64_t granted_weight() const noexcept {
+    return queue_.granted_sum_.load(relaxed) - queue_.origin_;
+  }
+  [[nodiscard]] std::int64_t free_slots() const noexcept {
+    return slots_ - lead(queue_.granted_sum_.load(relaxed), now_.released);
   }
 
   /// Gives the oldest waiting task its slots and returns it, or null if they are not free.
   Task* grant() noexcept {
     Task* task = waiting_.front();
-    if (task == nullptr || held() + Label::of(*task).weight() > slots_) {
+    if (task == nullptr || Label::of(*task).weight() > free_slots()) {
       return nullptr;
     }
     make_ready(unlink(waiting_, nullptr));
@@ -91,8 +97,7 @@ class Backlog {
     if (&list == &ready_) {
       has_ready_.store(!ready_.empty());
     } else {
-      waiting_weight_.store(waiting_weight() - Label::of(task).weight(), relaxed);
-      count_granted();
+      count_granted(Label::of(task).weight());
     }
     return task;
   }
@@ -115,15 +120,8 @@ class Backlog {
     return std::bit_cast<Label>(oldest_.load(relaxed));
   }
   [[nodiscard]] bool has_ready() const noexcept { return has_ready_.load(); }
-  [[nodiscard]] std::int64_t waiting_weight() const noexcept {
-    return waiting_weight_.load(relaxed);
-  }
 
  private:
-  [[nodiscard]] std::int64_t held() const noexcept {
-    return lead(pulled_sum(), now_.released) - waiting_weight();
-  }
-
   void make_ready(Task& task) noexcept {
     if (ready_.empty()) {
       has_ready_.store(true);
@@ -133,7 +131,6 @@ class Backlog {
   }
 
   void make_waiting(Task& task) noexcept {
-    waiting_weight_.store(waiting_weight() + Label::of(task).weight(), relaxed);
     mark(task, true);
     waiting_.push(task);
   }
@@ -144,7 +141,11 @@ class Backlog {
     }
   }
 
-  void count_granted() noexcept { queue_.granted_.fetch_add(1); }
+  // The sum is published by the count, which readers load first.
+  void count_granted(std::int64_t weight) noexcept {
+    queue_.granted_sum_.store(queue_.granted_sum_.load(relaxed) + weight, releasing);
+    queue_.granted_.fetch_add(1);
+  }
 
   void set(const Progress& next) noexcept {
     queue_.progress_.compare_exchange(now_.words(), next.words());  // Gated, so it cannot fail.
@@ -157,7 +158,6 @@ class Backlog {
   Progress now_{};
   TaskList ready_;
   TaskList waiting_;
-  Atomic<std::int64_t> waiting_weight_;
   Atomic<std::uint64_t> oldest_;
 };
 

@@ -54,8 +54,7 @@ struct Entry {
 ///
 /// To remove an entry from the middle, the holder of the lane's lock sets the gate and moves the
 /// entries before it to a `Backlog`. Takers then go through the lock until that is empty.
-/// Submitters never do: they read `granted_`, the count of entries before the head that are not
-/// pending.
+/// Submitters never do: they learn from `granted_` how many entries are pending there.
 ///
 /// An entry with no task is a permit that got its slots at once. Takers step over it.
 class LaneQueue {
@@ -181,7 +180,7 @@ class LaneQueue {
     std::uint64_t accepted;
     std::uint64_t released;  ///< Weight.
     std::uint64_t pending;
-    std::int64_t held;  ///< The weight that holds slots, plus any that waits in the backlog.
+    std::int64_t held;  ///< The weight that holds slots.
   };
 
   /// Exact at rest. Under load no field is above what it has really reached.
@@ -202,10 +201,12 @@ class LaneQueue {
         beyond = middle;
       }
     }
-    const std::uint64_t last_held = ring_.sum_at(seen.head + holding - 1);
+    const std::int64_t set_aside = pending_in_backlog(seen);
+    const std::uint64_t last_held =
+        set_aside > 0 ? granted_sum_.load() : ring_.sum_at(seen.head + holding - 1);
     return {.accepted = positions_ahead(seen.head, origin_) + queued,
             .released = seen.released - origin_,
-            .pending = queued - holding + pending_in_backlog(seen),
+            .pending = queued - holding + set_aside,
             .held = std::max<std::int64_t>(0, lead(last_held, progress_.second()))};
   }
 
@@ -280,7 +281,10 @@ class LaneQueue {
   Ring ring_;
   alignas(cache_line) Atomic<std::uint64_t> known_released_;  // Submitters' copy of R.
   alignas(2 * cache_line) AtomicPair progress_;
-  Atomic<std::uint64_t> granted_;  // Written under the lane's lock, and valid while gated.
+  // The count and the weight of the entries before the head that are not pending. Written under
+  // the lane's lock, and valid while gated.
+  Atomic<std::uint64_t> granted_;
+  Atomic<std::uint64_t> granted_sum_;
 };
 
 }  // namespace bulkhead::detail

@@ -131,6 +131,6 @@ bool spin_then_sleep(Patience& patience, Nanos until, Ready ready, Sleep sleep) 
 }
 
 /// The patience of a thread that waits inside a user's call.
-[[gnu::tls_model("initial-exec")]] inline constinit thread_local Patience callers_patience;
+inline constinit thread_local Patience callers_patience;
 
 }  // namespace bulkhead::detail

@@ -26,10 +26,11 @@ std::size_t take_turn(LaneCore& lane, Worker& worker, FairShare::Line line, Nano
   }
   const FairShare& fair_share = lane.host.fair_share;
   return serve(lane, worker, entry, [&](std::size_t count, bool /*lost_race*/) {
-    if (line == FairShare::Line::backlog && fair_share.quiet_lane_waits()) {
+    const bool awaited = fair_share.quiet_lane_waits();
+    if (awaited && line == FairShare::Line::backlog) {
       return false;
     }
-    return !reads_clock_after(count) || now() - start < FairShare::turn_length;
+    return !(awaited || reads_clock_after(count)) || now() - start < FairShare::turn_length;
   });
 }
 
