@@ -67,7 +67,7 @@ class Core final : public Host {
   void join_threads() noexcept;
 
   StatsReader stats_reader_;
-  std::mutex stop_mutex_;
+  Mutex stop_mutex_;
   std::optional<Thread> timekeeper_thread_;
   std::optional<Thread> notifier_thread_;
   std::shared_ptr<Host> self_;  // Set by `abandon`, for the notifier's thread to let go of.

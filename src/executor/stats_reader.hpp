@@ -50,7 +50,7 @@ class StatsReader {
   void look_at_workers(const std::deque<Worker>& workers, Nanos time) noexcept;
   static void read_lane(LaneStats& stats, LaneCore& lane, Memory& memory, Nanos time) noexcept;
 
-  std::mutex mutex_;
+  Mutex mutex_;
   const Nanos started_ = now();
   Nanos restarted_ = started_;
   Nanos period_start_ = started_;

@@ -39,8 +39,10 @@ void Crew::start(const std::string& executor, Lanes lanes,
           [&] { run_shared_worker(host_, lanes, worker, cpus); });
     });
   }
-  std::unique_lock lock(mutex_);
-  reported_.wait(lock, [this] { return reports_ == threads_.size(); });
+  const auto all_reported = [this] { return reports_.load() == threads_.size(); };
+  while (!all_reported()) {
+    reported_.wait(never, all_reported);
+  }
   if (failure_) {
     std::rethrow_exception(std::exchange(failure_, nullptr));
   }
@@ -102,12 +104,13 @@ void Crew::work(Worker& worker, const WorkerInfo& info, std::span<Team* const> t
 }
 
 void Crew::report(std::exception_ptr failure) noexcept {
-  const std::lock_guard lock(mutex_);
-  ++reports_;
-  if (!failure_) {
-    failure_ = std::move(failure);
+  if (failure) {
+    const std::lock_guard lock(mutex_);
+    failure_ = failure_ ? failure_ : failure;
+    failure = nullptr;
   }
-  reported_.notify_one();
+  reports_.fetch_add(1);
+  reported_.notify();
 }
 
 void Crew::join(Lanes lanes) noexcept {

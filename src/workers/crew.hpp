@@ -6,7 +6,6 @@
 
 #include <bulkhead/options.hpp>
 
-#include <condition_variable>
 #include <deque>
 #include <exception>
 #include <functional>
@@ -51,9 +50,9 @@ class Crew {
   std::deque<std::vector<Team*>> teams_;  // For each lane that has workers.
   std::deque<Thread> threads_;
 
-  std::mutex mutex_;
-  std::condition_variable reported_;
-  std::size_t reports_ = 0;
+  Parker reported_;
+  Atomic<std::size_t> reports_;
+  Mutex mutex_;  // For those who report a failure.
   std::exception_ptr failure_;
 };
 
