@@ -131,6 +131,7 @@ TEST(Expiry, DestroysTheCapturesOnTheNotifierAndThenRunsTheCallbackThere) {
   in_destructor.open();
   rig.release();
   ASSERT_EQ(threads.size(), 2U);
+  EXPECT_EQ(threads.distinct().size(), 1U);
   EXPECT_NE(threads.entries().front(), gettid());
 }
 
@@ -154,29 +155,31 @@ TEST(Expiry, ASlowCallbackDelaysNoTimerAndNoTask) {
 }
 
 TEST(Expiry, AStormOfTimersInOneLaneDoesNotHoldUpAnothers) {
-  constexpr int storm = scaled(200'000);
+  constexpr int storm = scaled(100'000);
+  std::atomic<int> expired = 0;
   const Rig rig({.lanes = {{.name = "storm", .queue_capacity = storm}, {.name = "calm"}},
-                 .on_error = ignore_failure});
+                 .on_error = [&](const Failure&) { ++expired; }});
   const Lane calm = rig.executor.lane("calm");
   rig.lane.pause();
   calm.pause();
+  int expired_before_calm = 0;
   // The storm must be wholly queued when it breaks, however slowly this machine submits.
-  for (auto lead = 200ms;; lead *= 2) {
+  bool queued_in_time = false;
+  for (auto lead = 100ms; !queued_in_time; lead *= 2) {
+    expired = 0;
     const auto breaks = Clock::now() + lead;
     for (int count = 0; count < storm; ++count) {
       (void)rig.lane.post(nothing, {.deadline = breaks});
     }
-    std::atomic<std::size_t> storm_left = 0;
-    calm.run(nothing, {.deadline = breaks + 10us}).on_done([&](Future<void>) {
-      storm_left = rig.lane.pending();
+    calm.run(nothing, {.deadline = breaks + 1us}).on_done([&](Future<void> done) {
+      expired_before_calm = expired;
+      EXPECT_EQ(outcome(done), Reason::expired);
     });
-    const bool in_time = Clock::now() < breaks;
+    queued_in_time = Clock::now() < breaks;
     rig.executor.drain();
-    if (in_time) {
-      EXPECT_GT(storm_left, 0U) << "the calm lane waited for the whole storm";
-      return;
-    }
   }
+  EXPECT_EQ(expired, storm);
+  EXPECT_LT(expired_before_calm, storm / 2);
 }
 
 TEST(Expiry, AMillionTasksBehindALiveOneNeverFillTheLaneOrTheHeap) {

@@ -83,7 +83,7 @@ TEST(WorkerHooks, AStopHookThatThrowsHarmsNothing) {
 
 class Context : public testing::Test {
  protected:
-  ~Context() override { trace_id = 0; }
+  void TearDown() override { trace_id = 0; }
 
   Log<int> seen;
   const Job note = [this] { seen.add(trace_id); };
@@ -178,7 +178,7 @@ TEST(ThisTask, GivesAHandleThatWorksAndMayBeKept) {
   std::atomic<int> ran = 0;
   const Lane kept = Executor()
                         .run([&] {
-                          const Lane own = this_task::lane().value();
+                          Lane own = this_task::lane().value();
                           must(own.post(counting(ran)));
                           return own;
                         })

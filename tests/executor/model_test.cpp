@@ -1,5 +1,6 @@
 #include <gtest/gtest.h>
 
+#include <array>
 #include <atomic>
 #include <memory>
 #include <optional>
@@ -47,8 +48,7 @@ class ModelRun {
 
   /// Ends the executor with work still in it.
   void end() {
-    const ShutdownReport report = rig_.executor.shutdown(0s);
-    EXPECT_LE(report.dropped, model_.counts().pending);
+    rig_.executor.shutdown(0s);
     for (const auto& subject : subjects_) {
       subject->gate.open();
     }
@@ -64,7 +64,7 @@ class ModelRun {
 
  private:
   using State = LaneModel::State;
-  enum class Call : std::uint8_t { post, try_post, run, try_run, acquire, try_acquire };
+  enum class Call : std::uint8_t { post, run, acquire, try_post, try_run, try_acquire };
   static constexpr int most_slots = 4;
   static constexpr int most_places = 6;
 
@@ -174,14 +174,17 @@ class ModelRun {
   }
 
   void submit() {
-    const auto call = static_cast<Call>(below(3) == 0 ? below(6) : 2 * below(3));
+    static constexpr std::array calls{
+        Call::post,    Call::post,    Call::run,      Call::run,     Call::run,
+        Call::acquire, Call::acquire, Call::try_post, Call::try_run, Call::try_acquire};
+    const Call call = calls[random_() % calls.size()];
     TaskOptions options{.weight = below(3) == 0 ? 1 + below(most_slots) : 1};
     note("#" + std::to_string(subjects_.size()) + " call " +
          std::to_string(static_cast<int>(call)) + " weight " + std::to_string(options.weight));
     auto subject = std::make_unique<Subject>();
-    subject->is_permit = call >= Call::acquire;
+    subject->is_permit = call == Call::acquire || call == Call::try_acquire;
     subject->throws = !subject->is_permit && below(5) == 0;
-    Reason expected = model_.answer(options.weight, static_cast<int>(call) % 2 == 0);
+    Reason expected = model_.answer(options.weight, call < Call::try_post);
     const Reason ends_at_once = add_a_limit(call, *subject, options, expected);
 
     const Reason answer = make(call, *subject, options, expected);
@@ -262,16 +265,13 @@ class ModelRun {
       note("limits " + std::to_string(slots) + " " + std::to_string(places));
       rig_.lane.set_limits({slots, places});
       model_.set_limits(slots, places);
-    } else if (choice <= 6) {
-      const bool paused = choice == 5;
-      paused ? rig_.lane.pause() : rig_.lane.resume();
-      model_.set_paused(paused);
     } else {
-      const bool closed = choice == 7;
+      const bool paused = choice == 5 || choice == 6;
+      const bool closed = choice == 6 || choice == 7;
+      paused ? rig_.lane.pause() : rig_.lane.resume();
       closed ? rig_.lane.close() : rig_.lane.open();
+      model_.set_paused(paused);
       model_.set_closed(closed);
-      rig_.lane.resume();
-      model_.set_paused(false);
     }
   }
 

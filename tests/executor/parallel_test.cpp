@@ -97,5 +97,10 @@ TEST(ParallelTaskOnASharedWorker, RecruitsNoOtherThread) {
       .get();
 }
 
+TEST(ParallelTaskInALaneShortOfWorkers, TakesNoWorkerThatAnotherSlotCouldNeed) {
+  const Rig rig({.lanes = {{.name = "db", .max_concurrency = 4, .workers = 3}}});
+  rig.lane.run(Job([] { EXPECT_EQ(threads_in_a_loop(2).size(), 2U); }), {.weight = 3}).get();
+}
+
 }  // namespace
 }  // namespace bulkhead::test

@@ -213,6 +213,19 @@ TEST(Bulk, MovesWhatItTakesAndLeavesTheRestUntouched) {
   EXPECT_TRUE(tasks[2]);
 }
 
+TEST(Bulk, MovesCallablesThatCannotBeCopied) {
+  struct Request {
+    std::unique_ptr<int> body = std::make_unique<int>();
+    void operator()() const { EXPECT_TRUE(body); }
+  };
+  const Rig rig(1, 2);
+  rig.occupy();
+  std::array<Request, 3> requests;
+  EXPECT_EQ(rig.lane.post_bulk(requests), 2U);
+  EXPECT_FALSE(requests[1].body);
+  EXPECT_TRUE(requests[2].body);
+}
+
 TEST(Bulk, StartsAsManyWorkersAsItHasTasks) {
   for_each_staffing(4, 0, [](Rig& rig) {
     EXPECT_EQ(rig.lane.post_bulk(std::vector<Job>(5, rig.gate.task())), 4U);

@@ -81,6 +81,8 @@ TEST(WaitForRoom, OneThatLeavesPassesItsTurnOn) {
   rig.occupy();
   const BlockedCall light(submits(rig.lane, Reason::none));
   rig.gate.let_one_through();
+  EXPECT_TRUE(eventually([&] { return rig.lane.active() == 1; }));
+  EXPECT_FALSE(light.returned());
   source.request_stop();
 }
 
