@@ -22,6 +22,9 @@
 ///
 /// With a lazy token, such as `use_awaitable` or `deferred`, an executor or lane that was passed as
 /// an lvalue must live until the operation starts. All else is copied or moved.
+///
+/// GCC 12 destroys twice the captures of a lambda, and the members of braced options, that are
+/// written inside a `co_await` expression. Put them in named variables first.
 namespace bulkhead::asio {
 inline namespace BULKHEAD_ASIO_LIBRARY {
 

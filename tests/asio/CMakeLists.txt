@@ -2,10 +2,9 @@ if(NOT TARGET bulkhead::asio)
   return()
 endif()
 
-find_path(Asio_INCLUDE_DIR asio/io_context.hpp)
-if(Asio_INCLUDE_DIR)
-  bulkhead_add_test(asio_tests SOURCES asio_test.cpp LIBRARIES bulkhead::asio)
-  target_include_directories(asio_tests SYSTEM PRIVATE ${Asio_INCLUDE_DIR})
+find_package(Asio QUIET)
+if(Asio_FOUND)
+  bulkhead_add_test(asio_tests SOURCES asio_test.cpp LIBRARIES bulkhead::asio Asio::asio)
 endif()
 
 find_package(Boost 1.81 CONFIG QUIET)

@@ -3,6 +3,7 @@
 #include <bulkhead/asio.hpp>
 
 #ifdef BULKHEAD_BOOST_ASIO
+#include <boost/asio/any_io_executor.hpp>
 #include <boost/asio/bind_cancellation_slot.hpp>
 #include <boost/asio/bind_executor.hpp>
 #include <boost/asio/co_spawn.hpp>
@@ -12,6 +13,7 @@
 #define ASIO_SUITE BoostAsio
 namespace net = boost::asio;
 #else
+#include <asio/any_io_executor.hpp>
 #include <asio/bind_cancellation_slot.hpp>
 #include <asio/bind_executor.hpp>
 #include <asio/co_spawn.hpp>
@@ -131,6 +133,14 @@ TEST_F(ASIO_SUITE, GivesTheHandlerEachKindOfFailureInOrder) {
   start(nothing, {.weight = 2});
   expect_outcomes({Reason::threw, Reason::expired, Reason::reset, Reason::bad_weight});
   EXPECT_TRUE(rig.reported().empty());
+}
+
+TEST_F(ASIO_SUITE, ASubmissionThatThrowsLeavesTheLoopNoWork) {
+  Rig broken({.context = {.capture = []() -> std::any { throw TaskError(); },
+                          .restore = [](const std::any&) {}}});
+  rig.lane = broken.lane;
+  EXPECT_THROW(start(nothing), TaskError);
+  expect_outcomes({});
 }
 
 TEST_F(ASIO_SUITE, TheSlotCancelsAWaitingTask) {

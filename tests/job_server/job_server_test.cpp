@@ -83,7 +83,8 @@ class JobServer : public testing::Test {
 
 TEST_F(JobServer, RunsPipelinedJobsOnOneConnection) {
   const Stream client = server->send(request("/work?sleep_ms=1", "small", "keep-alive"));
-  client.send(request("/work?cpu_ms=1", "other", "keep-alive") + request("/healthz", ""));
+  client.send("GET /work?cpu_ms=1 HTTP/1.0\r\nX-Tenant: other\r\nConnection: keep-alive\r\n\r\n" +
+              request("/healthz", ""));
   std::string rest = client.read();
   for (const std::string body : {"done\n", "done\n", "ok\n"}) {
     EXPECT_EQ(status_of(rest), 200) << rest;

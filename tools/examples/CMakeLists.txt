@@ -18,13 +18,9 @@ add_example(trace_context
   "request-2 in api: ordered" "request-2 in mail: confirmed")
 
 bulkhead_need_targets(bulkhead::asio)
-find_path(Asio_INCLUDE_DIR asio/io_context.hpp)
-if(NOT Asio_INCLUDE_DIR)
-  bulkhead_skip_part("standalone Asio")
-endif()
+bulkhead_need_package(Asio)
 add_example(asio "rows: 42" "upstream said queue_full")
-target_link_libraries(example_asio PRIVATE bulkhead::asio)
-target_include_directories(example_asio SYSTEM PRIVATE ${Asio_INCLUDE_DIR})
+target_link_libraries(example_asio PRIVATE bulkhead::asio Asio::asio)
 
 bulkhead_need_targets(bulkhead::config bulkhead::prometheus)
 bulkhead_need_package(Boost 1.81 CONFIG)

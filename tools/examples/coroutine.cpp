@@ -22,8 +22,10 @@ struct Detached {
 Detached handle_order(bulkhead::Lane database, bulkhead::Lane payments) {
   const int price = co_await database.run([] { return 30; });
   std::cout << "price: " << price << '\n';
+  // Named, because GCC 12 destroys the captures of a lambda inside a `co_await` twice.
+  const auto charge = [price] { std::cout << "charged " << price << '\n'; };
   try {
-    co_await payments.run([price] { std::cout << "charged " << price << '\n'; });
+    co_await payments.run(charge);
   } catch (const bulkhead::Error& error) {
     std::cout << error.lane() << " said " << to_string(error.reason()) << '\n';
   }

@@ -94,8 +94,9 @@ class Connection : public std::enable_shared_from_this<Connection> {
     Response response = co_await respond(site_.executor, parser.get(), hang_up_.slot());
     responding_ = false;
     socket_.cancel();
-    response.keep_alive(response.keep_alive() && parser.keep_alive());
-    response.version(parser.get().version());
+    const bool keep_alive = response.keep_alive() && parser.keep_alive();
+    response.version(parser.get().version());  // It changes what the headers mean.
+    response.keep_alive(keep_alive);
     co_return response;
   }
 
