@@ -24,20 +24,20 @@ class [[nodiscard]] Future {
  public:
   /// A future that has already failed with a refusal.
   explicit Future(Admission refusal) noexcept : admission_(refusal) {}
-  Future(Admission admission, detail::ResultState<R>* state, detail::LaneCore* lane) noexcept
-      : admission_(admission), state_(state), lane_(lane) {}
+  Future(Admission admission, detail::ResultState<R>* state, detail::Origin origin) noexcept
+      : admission_(admission), state_(state), origin_(origin) {}
 
   Future(Future&& other) noexcept
       : admission_(other.admission_),
         state_(std::exchange(other.state_, nullptr)),
-        lane_(other.lane_),
+        origin_(other.origin_),
         valid_(std::exchange(other.valid_, false)) {}
 
   Future& operator=(Future&& other) noexcept {
     Future incoming(std::move(other));
     std::swap(admission_, incoming.admission_);
     std::swap(state_, incoming.state_);
-    std::swap(lane_, incoming.lane_);
+    std::swap(origin_, incoming.origin_);
     std::swap(valid_, incoming.valid_);
     return *this;
   }
@@ -57,7 +57,7 @@ class [[nodiscard]] Future {
   /// run beside the caller.
   void wait() const {
     if (has_state()) {
-      detail::wait(*state_, lane_);
+      detail::wait(*state_, origin_);
     }
   }
 
@@ -160,7 +160,7 @@ class [[nodiscard]] Future {
 
   Admission admission_;
   detail::ResultState<R>* state_ = nullptr;
-  detail::LaneCore* lane_ = nullptr;  // May dangle: it is only compared with the caller's lane.
+  detail::Origin origin_;
   bool valid_ = true;
 };
 

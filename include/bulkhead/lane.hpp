@@ -26,8 +26,8 @@ struct Limits {
 /// and then refuses as `closed`. `Submitter` has the submitting calls.
 class BULKHEAD_API Lane : public Submitter {
  public:
-  Lane(std::shared_ptr<detail::Core> core, detail::LaneCore& lane) noexcept
-      : Submitter(std::move(core), &lane) {}
+  Lane(std::shared_ptr<detail::Host> host, detail::LaneCore& lane) noexcept
+      : Submitter(std::move(host), &lane) {}
 
   [[nodiscard]] const std::string& name() const noexcept;
   [[nodiscard]] std::size_t index() const noexcept;
@@ -42,7 +42,7 @@ class BULKHEAD_API Lane : public Submitter {
   [[nodiscard]] bool is_full() const noexcept;
 
   /// Waits until the lane has no task, callback or permit. What they wrote is then visible.
-  /// Throws `would_deadlock` from one of this lane's own tasks or callbacks.
+  /// Throws `would_deadlock` from one of the executor's own tasks or callbacks.
   void drain() const;
 
   /// Takes free slots now. Empty for any refusal. It never overtakes a task that waits.

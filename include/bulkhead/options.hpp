@@ -101,6 +101,11 @@ class BULKHEAD_API InvalidOption : public std::invalid_argument {
  public:
   /// `path` locates the field in `Options`: "partitions", "each.share" or "lanes[2].keys".
   InvalidOption(std::string path, const std::string& message);
+  InvalidOption(const InvalidOption&) = default;
+  InvalidOption& operator=(const InvalidOption&) = default;
+  ~InvalidOption()
+      override;  // Out of line, so that its type lives in this library and not in a plugin.
+
   [[nodiscard]] const std::string& path() const noexcept { return path_; }
 
  private:

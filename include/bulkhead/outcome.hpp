@@ -60,6 +60,9 @@ class BULKHEAD_API Error : public std::runtime_error {
   Error(Reason reason, std::string lane, const std::string& message);
   /// The error for a refusal. Its message names the lane and the limit.
   explicit Error(const Admission& refusal);
+  Error(const Error&) = default;
+  Error& operator=(const Error&) = default;
+  ~Error() override;  // Out of line, so that its type lives in this library and not in a plugin.
 
   [[nodiscard]] Reason reason() const noexcept { return reason_; }
   [[nodiscard]] const std::string& lane() const noexcept { return lane_; }

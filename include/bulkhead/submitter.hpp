@@ -88,24 +88,27 @@ class BULKHEAD_API Submitter {
   }
 
  protected:
-  Submitter(std::shared_ptr<detail::Core> core, detail::LaneCore* lane) noexcept
-      : core_(std::move(core)), lane_(lane) {}
+  Submitter(std::shared_ptr<detail::Host> host, detail::LaneCore* lane) noexcept
+      : host_(std::move(host)), lane_(lane) {}
   // No moves: a handle that was moved from stays usable.
   Submitter(const Submitter&) = default;
   Submitter& operator=(const Submitter&) = default;
   ~Submitter() = default;
 
   detail::Submission start(const Key* key, const TaskOptions& options, Mode mode) const noexcept {
-    return {core_.get(), lane_, key, &options == &defaults ? nullptr : &options, mode};
+    return {host_.get(), lane_, key, &options == &defaults ? nullptr : &options, mode};
   }
 
   // Known by its address, so that the plain path reads none of its fields.
   static const TaskOptions defaults;
 
-  std::shared_ptr<detail::Core> core_;
+ private:
+  friend class Executor;
+  friend class Lane;
+
+  std::shared_ptr<detail::Host> host_;
   detail::LaneCore* lane_;  // Null in an executor.
 
- private:
   template <class F>
   static Admission post_as(detail::Submission submission, F&& fn) {
     return detail::submit<detail::Posted<std::decay_t<F>>>(submission, std::forward<F>(fn));
@@ -118,7 +121,9 @@ class BULKHEAD_API Submitter {
     if (!admission) {
       return Future<detail::ResultOf<F>>(admission);
     }
-    return {admission, std::launder(static_cast<Record*>(submission.record)), submission.lane};
+    return {admission,
+            std::launder(static_cast<Record*>(submission.record)),
+            {submission.executor, submission.lane}};
   }
 
   template <class R>
@@ -131,7 +136,7 @@ class BULKHEAD_API Submitter {
 
   template <class Range>
   std::size_t post_each(detail::Submission submission, Range& tasks) const {
-    const auto keep_alive = core_;  // The last task may destroy the executor before the wake-up.
+    const auto keep_alive = host_;  // The last task may destroy the executor before the wake-up.
     submission.in_bulk = true;
     struct WakeAtExit {
       detail::Submission& bulk;

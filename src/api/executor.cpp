@@ -31,83 +31,91 @@ std::size_t sum_over_lanes(const Core& core, Count count) noexcept {
 Executor::Executor(const Options& options) : Submitter(Core::create(options), nullptr) {}
 
 Executor::~Executor() {
-  if (detail::Frame::inside(*core_)) {
-    core_->abandon();
+  if (detail::Frame::inside(Core::of(*host_))) {
+    Core::of(*host_).abandon();
   } else {
-    core_->shutdown();
+    Core::of(*host_).shutdown();
   }
 }
 
-const std::string& Executor::name() const noexcept { return core_->registration.name(); }
+const std::string& Executor::name() const noexcept { return Core::of(*host_).registration.name(); }
 
 Lane Executor::lane(std::string_view name) const {
-  const auto found = core_->lanes_by_name.find(name);
-  if (found == core_->lanes_by_name.end()) {
-    no_such_lane(*core_, "named '" + std::string(name) + "'");
+  const auto found = Core::of(*host_).lanes_by_name.find(name);
+  if (found == Core::of(*host_).lanes_by_name.end()) {
+    no_such_lane(Core::of(*host_), "named '" + std::string(name) + "'");
   }
-  return {core_, *found->second};
+  return {host_, *found->second};
 }
 
 Lane Executor::lane(std::size_t index) const {
   if (index >= lane_count()) {
-    no_such_lane(*core_, std::to_string(index) + ": it has " + std::to_string(lane_count()));
+    no_such_lane(Core::of(*host_),
+                 std::to_string(index) + ": it has " + std::to_string(lane_count()));
   }
-  return {core_, *core_->lanes[index]};
+  return {host_, *Core::of(*host_).lanes[index]};
 }
 
 Lane Executor::lane_for(Key key) const {
-  LaneCore* lane = core_->route(&key);
+  LaneCore* lane = Core::of(*host_).route(&key);
   if (lane == nullptr) {
-    no_such_lane(*core_, "for the key '" + std::string(key.text()) + "'");
+    no_such_lane(Core::of(*host_), "for the key '" + std::string(key.text()) + "'");
   }
-  return {core_, *lane};
+  return {host_, *lane};
 }
 
-std::size_t Executor::partitions() const noexcept { return core_->dispatcher.partitions(); }
+std::size_t Executor::partitions() const noexcept {
+  return Core::of(*host_).dispatcher.partitions();
+}
 
-std::size_t Executor::lane_count() const noexcept { return core_->lanes.size(); }
+std::size_t Executor::lane_count() const noexcept { return Core::of(*host_).lanes.size(); }
 
-std::size_t Executor::worker_count() const noexcept { return core_->crew.workers().size(); }
+std::size_t Executor::worker_count() const noexcept {
+  return Core::of(*host_).crew.workers().size();
+}
 
 std::size_t Executor::active() const noexcept {
-  return sum_over_lanes(*core_, [](const LaneCore& lane) { return lane.occupancy().active; });
+  return sum_over_lanes(Core::of(*host_),
+                        [](const LaneCore& lane) { return lane.occupancy().active; });
 }
 
 std::size_t Executor::pending() const noexcept {
-  return sum_over_lanes(*core_, [](const LaneCore& lane) { return lane.queue.read().pending; });
+  return sum_over_lanes(Core::of(*host_),
+                        [](const LaneCore& lane) { return lane.queue.read().pending; });
 }
 
 bool Executor::is_full() const noexcept {
-  return std::ranges::all_of(core_->lanes, [](const auto& lane) { return lane->is_full(); });
+  return std::ranges::all_of(Core::of(*host_).lanes,
+                             [](const auto& lane) { return lane->is_full(); });
 }
 
-Stats Executor::stats() const { return core_->stats(Since::reset); }
+Stats Executor::stats() const { return Core::of(*host_).stats(Since::reset); }
+
+// These hold their own reference, because a task or callback may destroy the executor meanwhile.
 
 void Executor::drain() const { drain_for(std::chrono::nanoseconds::max()); }
 
 bool Executor::drain_for(Duration patience) const {
-  core_->require_outsider("drain");
-  return wait_until_quiet(core_->lanes, detail::Quiet::empty,
+  Core::of(*host_).require_outsider("drain");
+  return wait_until_quiet(Core::of(host_)->lanes, detail::Quiet::empty,
                           detail::after(detail::now(), patience.count()));
 }
 
-// These hold their own reference, because a task or callback may destroy the executor meanwhile.
-
-std::size_t Executor::reset() { return std::shared_ptr(core_)->reset(); }
+std::size_t Executor::reset() { return Core::of(host_)->reset(); }
 
 void Executor::shutdown() {
-  core_->require_outsider("shutdown");
-  std::shared_ptr(core_)->shutdown();
+  Core::of(*host_).require_outsider("shutdown");
+  Core::of(host_)->shutdown();
 }
 
 ShutdownReport Executor::shutdown(Duration grace) {
-  core_->require_outsider("shutdown");
-  return std::shared_ptr(core_)->shutdown(detail::after(detail::now(), grace.count()));
+  Core::of(*host_).require_outsider("shutdown");
+  return Core::of(host_)->shutdown(detail::after(detail::now(), grace.count()));
 }
 
 void Executor::dispose() {
-  core_->require_outsider("dispose");
-  std::shared_ptr(core_)->dispose();
+  Core::of(*host_).require_outsider("dispose");
+  Core::of(host_)->dispose();
 }
 
 std::vector<Stats> all_stats() {

@@ -24,7 +24,7 @@ void change_terms(LaneCore& lane, Change change) noexcept {
   change(terms);
   lane.sink->set_slots(static_cast<int>(terms.slots));
   section.set_terms(terms);
-  section.drop_heavier_than(terms.slots, Reason::bad_weight);
+  section.drop_heavier_than(static_cast<int>(terms.slots), Reason::bad_weight);
 }
 
 void check_limit(const LaneCore& lane, const std::string& field, std::optional<int> value,
@@ -53,11 +53,9 @@ std::size_t Lane::pending() const noexcept { return lane_->queue.read().pending;
 bool Lane::is_full() const noexcept { return lane_->is_full(); }
 
 void Lane::drain() const {
-  if (detail::Frame::inside(*lane_)) {
-    core_->require_outsider("Lane::drain");
-  }
-  wait_until_quiet(std::span(core_->lanes).subspan(index(), 1), detail::Quiet::empty,
-                   detail::never);
+  const auto core = detail::Core::of(host_);
+  core->require_outsider("Lane::drain");
+  wait_until_quiet(std::span(core->lanes).subspan(index(), 1), detail::Quiet::empty, detail::never);
 }
 
 std::optional<Permit> Lane::try_acquire(const TaskOptions& options) const {
@@ -119,7 +117,7 @@ std::optional<Lane> this_task::lane() noexcept {
   if (lane == nullptr) {
     return std::nullopt;
   }
-  return Lane(std::static_pointer_cast<detail::Core>(lane->host.shared_from_this()), *lane);
+  return Lane(lane->host.shared_from_this(), *lane);
 }
 
 }  // namespace bulkhead

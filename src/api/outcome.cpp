@@ -60,6 +60,8 @@ std::string_view to_string(Reason reason) noexcept {
 Error::Error(Reason reason, std::string lane, const std::string& message)
     : std::runtime_error(message), reason_(reason), lane_(std::move(lane)) {}
 
+Error::~Error() = default;
+
 Error::Error(const Admission& refusal)
     : Error(refusal.reason(), refusal.lane(), message_for(refusal)) {}
 

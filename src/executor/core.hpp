@@ -25,6 +25,12 @@ class Core final : public Host {
   static std::shared_ptr<Core> create(const Options& options);
   ~Core() override;
 
+  /// Every host is a core.
+  static Core& of(Host& host) noexcept { return static_cast<Core&>(host); }
+  static std::shared_ptr<Core> of(const std::shared_ptr<Host>& host) noexcept {
+    return std::static_pointer_cast<Core>(host);
+  }
+
   /// Null if no lane takes the key.
   [[gnu::always_inline]] LaneCore* route(const Key* key) noexcept {
     const std::size_t index =
@@ -62,7 +68,8 @@ class Core final : public Host {
   void close_doors(bool to_follow_ups) noexcept;
   /// False if `until` came first. It adds to `dropped`.
   bool finish_work(Nanos until, bool on_notifier, std::size_t& dropped) noexcept;
-  std::size_t drop_unstarted(std::vector<std::string>* stuck);
+  /// With `running`, it also asks running tasks to stop, and says which lanes had one.
+  std::size_t drop_unstarted(std::vector<bool>* running);
   void stop_threads() noexcept;
   void join_threads() noexcept;
 

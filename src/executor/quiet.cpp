@@ -1,7 +1,9 @@
 #include "executor/quiet.hpp"
 
+#include "lane/stall.hpp"
 #include "waiting/patience.hpp"
 
+#include <mutex>
 #include <optional>
 
 namespace bulkhead::detail {
@@ -20,12 +22,18 @@ std::optional<std::uint64_t> quiet_mark(LaneCore& lane, Quiet quiet) noexcept {
   if (settled == lane.queue.accepted_weight()) {
     return settled;
   }
-  if (quiet == Quiet::settled || lane.ledger.held_by_permits() <= 0) {
+  if (quiet == Quiet::settled) {
     return std::nullopt;
+  }
+  {
+    const std::lock_guard lock(lane.mutex);
+    if (lane.ledger.held_by_permits() <= 0 && lane.stalls == nullptr) {
+      return std::nullopt;
+    }
   }
   Aftermath aftermath(lane);
   Section section(aftermath);
-  return is_stalled(lane, section) ? std::optional(lane.ledger.settled()) : std::nullopt;
+  return is_stalled(lane, section) ? std::optional(lane.backlog.granted_weight()) : std::nullopt;
 }
 
 std::optional<std::uint64_t> wait_for_lane(LaneCore& lane, Quiet quiet, Nanos until,
@@ -54,13 +62,14 @@ std::optional<std::uint64_t> wait_for_lane(LaneCore& lane, Quiet quiet, Nanos un
 
 bool is_stalled(LaneCore& lane, Section& section) noexcept {
   section.pull_all();
-  return lane.ledger.settled() == lane.backlog.granted_weight();
+  return lane.ledger.settled() + Stall::weight_held_up(lane) == lane.backlog.granted_weight();
 }
 
 // A task may post to a lane that has already been seen quiet. Marks only grow, so if a second pass
 // finds every lane quiet with the same total, nothing happened anywhere between the two.
 bool wait_until_quiet(std::span<const std::unique_ptr<LaneCore>> lanes, Quiet quiet, Nanos until,
                       bool on_notifier) noexcept {
+  finish_deferred_grants();
   for (std::optional<std::uint64_t> previous;;) {
     std::uint64_t total = 0;
     for (const auto& lane : lanes) {

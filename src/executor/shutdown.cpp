@@ -13,6 +13,7 @@
 
 #include "executor/core.hpp"
 #include "executor/quiet.hpp"
+#include "lane/frame.hpp"
 #include "lane/section.hpp"
 
 #include <algorithm>
@@ -24,12 +25,32 @@ namespace bulkhead::detail {
 namespace {
 
 // Made before any task is dropped, so that all lanes are dealt with before any callback runs.
-std::deque<Aftermath> aftermaths_of(const std::vector<std::unique_ptr<LaneCore>>& lanes) {
-  std::deque<Aftermath> aftermaths;
-  for (const auto& lane : lanes) {
-    aftermaths.emplace_back(*lane);
+class Aftermaths {
+ public:
+  explicit Aftermaths(const std::vector<std::unique_ptr<LaneCore>>& lanes) {
+    for (const auto& lane : lanes) {
+      each_.emplace_back(*lane);
+    }
   }
-  return aftermaths;
+  Aftermaths(const Aftermaths&) = delete;
+  Aftermaths& operator=(const Aftermaths&) = delete;
+  ~Aftermaths() { std::ranges::for_each(each_, &Aftermath::finish_awaited); }
+
+  Aftermath& of(const LaneCore& lane) noexcept { return each_[lane.spec.index]; }
+
+ private:
+  std::deque<Aftermath> each_;
+};
+
+std::size_t drop_blocked_by_permits(LaneCore& lane) noexcept {
+  if (lane.ledger.held_by_permits() <= 0) {
+    return 0;
+  }
+  Aftermath aftermath(lane);
+  Section section(aftermath);
+  return is_stalled(lane, section)
+             ? section.drop_heavier_than(lane.backlog.free_slots(), Reason::closed)
+             : 0;
 }
 
 void close_door(LaneCore& lane, Section& section, bool to_follow_ups) noexcept {
@@ -55,6 +76,7 @@ void ask_to_stop(LaneCore& lane) {
       sources.push_back(Watched::from(task)->extras->source);
     }
   }
+  const Frame frame(lane.host, &lane, nullptr);
   for (std::stop_source& source : sources) {
     source.request_stop();
   }
@@ -63,11 +85,11 @@ void ask_to_stop(LaneCore& lane) {
 }  // namespace
 
 std::size_t Core::reset() {
-  std::deque<Aftermath> aftermaths = aftermaths_of(lanes);
+  Aftermaths aftermaths(lanes);
   stats_reader_.prepare_restart(lanes, crew.workers());
   std::size_t dropped = 0;
-  for (Aftermath& aftermath : aftermaths) {
-    dropped += Section(aftermath).drop_pending(Reason::reset);
+  for (const auto& lane : lanes) {
+    dropped += Section(aftermaths.of(*lane)).drop_pending(Reason::reset);
   }
   stats_reader_.restart(lanes, crew.workers(), bad_routes.load(relaxed));
   return dropped;
@@ -82,41 +104,38 @@ void Core::close_doors(bool to_follow_ups) noexcept {
 }
 
 bool Core::finish_work(Nanos until, bool on_notifier, std::size_t& dropped) noexcept {
-  const auto is_settled = [](const auto& lane) {
-    return lane->ledger.settled() == lane->queue.accepted_weight();
-  };
   while (wait_until_quiet(lanes, Quiet::stalled, until, on_notifier)) {
-    const auto stalled = std::ranges::find_if_not(lanes, is_settled);
-    if (stalled == lanes.end()) {
-      // A permit's release may have set tasks going since the wait, so this must be one moment too.
-      if (wait_until_quiet(lanes, Quiet::settled, 0)) {
-        close_doors(true);
-        return true;
-      }
-      continue;
+    if (wait_until_quiet(lanes, Quiet::settled, 0)) {
+      close_doors(true);
+      return true;
     }
-    Aftermath aftermath(**stalled);
-    Section section(aftermath);
-    if (is_stalled(**stalled, section)) {
-      dropped += section.drop_heavier_than((*stalled)->backlog.free_slots(), Reason::closed);
+    // One lane at a time, because what it drops may set tasks going that release other permits.
+    const std::size_t before = dropped;
+    for (auto lane = lanes.begin(); lane != lanes.end() && dropped == before; ++lane) {
+      dropped += drop_blocked_by_permits(**lane);
+    }
+    // Nothing to drop: a permit came back, or tasks wait for each other until a timer ends one.
+    if (dropped == before) {
+      if (now() >= until) {
+        return false;
+      }
+      wait_until_quiet(lanes, Quiet::settled, std::min(until, now() + millisecond), on_notifier);
     }
   }
   return false;
 }
 
-std::size_t Core::drop_unstarted(std::vector<std::string>* stuck) {
-  std::deque<Aftermath> aftermaths = aftermaths_of(lanes);
+std::size_t Core::drop_unstarted(std::vector<bool>* running) {
+  Aftermaths aftermaths(lanes);
   std::size_t dropped = 0;
   for (const auto& lane : lanes) {
-    Section section(aftermaths[lane->spec.index]);
+    Section section(aftermaths.of(*lane));
     close_door(*lane, section, true);
     dropped += section.drop_unstarted(Reason::closed);
   }
-  if (stuck != nullptr) {
+  if (running != nullptr) {
     for (const auto& lane : lanes) {
-      if (has_running_task(*lane)) {
-        stuck->push_back(*lane->spec.name);
-      }
+      (*running)[lane->spec.index] = has_running_task(*lane);
     }
     grace_over.store(true);
     for (const auto& lane : lanes) {
@@ -154,7 +173,16 @@ ShutdownReport Core::shutdown(Nanos until) {
   if (finish_work(until, false, report.dropped)) {
     stop_threads();
   } else {
-    report.dropped += drop_unstarted(&report.stuck);
+    std::vector<bool> running(lanes.size());
+    report.dropped += drop_unstarted(&running);
+    // A worker that is between two tasks settles in a moment, and one in a callback does not.
+    const Nanos moment = now() + 20 * millisecond;
+    for (std::size_t index = 0; index < lanes.size(); ++index) {
+      if (running[index] ||
+          !wait_until_quiet(std::span(lanes).subspan(index, 1), Quiet::settled, moment)) {
+        report.stuck.push_back(*lanes[index]->spec.name);
+      }
+    }
     registration.leave();
   }
   return report;

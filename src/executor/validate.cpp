@@ -180,6 +180,8 @@ class Validator {
 InvalidOption::InvalidOption(std::string path, const std::string& message)
     : std::invalid_argument(message), path_(std::move(path)) {}
 
+InvalidOption::~InvalidOption() = default;
+
 void validate(const Options& options) { Validator(options).check(); }
 
 }  // namespace bulkhead

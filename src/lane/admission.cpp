@@ -116,15 +116,16 @@ class Attempt {
 
   Reason wait_for_room(Label label) noexcept {
     lane_.offer_work(FairShare::Line::quiet);  // For the earlier tasks of a bulk.
+    const Nanos until = std::min(after(now(), options_.wait_for_room.value_or(Duration()).count()),
+                                 deadline_of(options_));
     std::optional<Stall> stall;
-    if (const Worker* worker = Frame::worker_in(&lane_)) {
-      if (stall.emplace(lane_, *worker, nullptr, options_.weight).hopeless) {
+    if (const Worker* worker = Frame::worker_of(&lane_.host);
+        worker != nullptr && worker->lane.load(relaxed) == &lane_) {
+      if (stall.emplace(*worker, Stall::Room{options_.weight, until != never}).hopeless()) {
         const Reason reason = try_again();
         return reason == Reason::queue_full ? Reason::would_deadlock : reason;
       }
     }
-    const Nanos until = std::min(after(now(), options_.wait_for_room.value_or(Duration()).count()),
-                                 deadline_of(options_));
     WaitingRoom::Turn turn(lane_.room, options_.stop);
     while (turn.wait(
         until, [this] { return find_place(submission_, options_.weight) != Reason::queue_full; })) {
@@ -167,6 +168,13 @@ Admission count_refusal(const Submission& submission, Reason reason, bool key_co
 
 }  // namespace
 
+Reason find_exact_place(Submission& submission, int weight) noexcept {
+  LaneCore& lane = *submission.lane;
+  return lane.queue.find_place(submission.place, weight,
+                               submission.mode == Submission::Mode::may_queue,
+                               [&] { return Frame::inside(lane.host); });
+}
+
 Admission refuse(Submission& submission, Reason reason) noexcept {
   return count_refusal(submission, reason, false);
 }
@@ -193,10 +201,13 @@ Admission commit_with_options(Submission& submission, Task& task, bool is_permit
   LaneCore& lane = *submission.lane;
   const TaskOptions no_options;
   const TaskOptions& options = submission.options != nullptr ? *submission.options : no_options;
-  ThreadContext& context = ThreadContext::get();
+  ThreadContext& context = *submission.context;
   WatchedOwner watched = watch(lane, task, options, is_permit);
   Attempt attempt(submission, options, watched ? *watched : task);
 
+  if (waits_for_room(submission)) {
+    finish_deferred_grants();
+  }
   const Visit visit(&context, &lane.host);
   if (const Reason reason = attempt.enter(label_for(submission, options.weight, context));
       reason != Reason::none) {
@@ -213,7 +224,7 @@ Admission commit(Submission& submission, Task& task) {
   if (submission.options != nullptr || lane.watches_all || task.ops->needs_token) {
     return commit_with_options(submission, task, false);
   }
-  ThreadContext& context = ThreadContext::get();
+  ThreadContext& context = *submission.context;
   label_for(submission, 1, context).attach_to(task);
   const Visit visit(&context, &lane.host);
   if (const Reason reason = publish(submission, 1, &task); reason != Reason::none) [[unlikely]] {

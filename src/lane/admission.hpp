@@ -14,11 +14,15 @@ inline int weight_of(const Submission& submission) noexcept {
   return submission.options != nullptr ? submission.options->weight : 1;
 }
 
+[[gnu::always_inline]] inline bool find_easy_place(Submission& submission, int weight) noexcept {
+  return submission.lane->queue.find_easy_place(submission.place, weight,
+                                                submission.mode == Submission::Mode::may_queue);
+}
+
+Reason find_exact_place(Submission& submission, int weight) noexcept;
+
 [[gnu::always_inline]] inline Reason find_place(Submission& submission, int weight) noexcept {
-  LaneCore& lane = *submission.lane;
-  return lane.queue.find_place(submission.place, weight,
-                               submission.mode == Submission::Mode::may_queue,
-                               [&] { return Frame::inside(lane.host); });
+  return find_easy_place(submission, weight) ? Reason::none : find_exact_place(submission, weight);
 }
 
 /// Counts a refusal.

@@ -24,13 +24,10 @@ class Frame {
   static bool inside(const Host& host) noexcept {
     return find([&](const Frame& frame) { return frame.host_ == &host; }) != nullptr;
   }
-  static bool inside(const LaneCore& lane) noexcept {
-    return find([&](const Frame& frame) { return frame.lane_ == &lane; }) != nullptr;
-  }
-  /// This thread, if it is working for `lane`.
-  static Worker* worker_in(const LaneCore* lane) noexcept {
+  /// This thread, if it is running a task or callback as one of `host`'s workers.
+  static Worker* worker_of(const Host* host) noexcept {
     const Frame* found =
-        find([&](const Frame& frame) { return frame.lane_ == lane && frame.worker_ != nullptr; });
+        find([&](const Frame& frame) { return frame.host_ == host && frame.worker_ != nullptr; });
     return found != nullptr ? found->worker_ : nullptr;
   }
 

@@ -37,6 +37,7 @@ class Host : public std::enable_shared_from_this<Host> {
   FairShare fair_share;
   alignas(cache_line) Parker shared_parker;
   alignas(cache_line) Parker quiet_parker;  ///< For those who wait for a lane to go quiet.
+  alignas(cache_line) Atomic<std::uint64_t> wakeups;
   alignas(cache_line) Timekeeper timekeeper;
   Notifier notifier{timekeeper, quiet_parker};
 

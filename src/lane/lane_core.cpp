@@ -22,7 +22,13 @@ LaneCore::LaneCore(Host& owner, const LaneSpec& settings, Terms terms,
       queue(terms, static_cast<std::size_t>(spec.most_slots) + spec.most_places),
       sink(new ErrorSink(std::move(handler), spec.name, static_cast<int>(terms.slots))) {}
 
-void LaneCore::offer_to_shared_workers(FairShare::Line line) noexcept {
+[[gnu::noinline]] void LaneCore::find_worker(Parker::State idle, FairShare::Line line) noexcept {
+  if (idle.sleeping != 0) {
+    if (has_runnable()) {
+      parker.notify();
+    }
+    return;
+  }
   if (!host.fair_share.is_listed(spec.index)) {
     // A submitter does not check, because that would read the takers' cache line.
     if (line == FairShare::Line::backlog && !has_runnable()) {

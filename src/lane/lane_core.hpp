@@ -43,15 +43,8 @@ class LaneCore final : public Timekeeper::Alarm {
   /// After anything that may have made a task runnable: sees that a thread will look at it.
   [[gnu::always_inline]] void offer_work(FairShare::Line line) noexcept {
     const Parker::State idle = parker.look();
-    if (idle.covered()) {
-      return;
-    }
-    if (idle.sleeping != 0) {
-      if (has_runnable()) {
-        parker.notify();
-      }
-    } else if (spec.borrows) {
-      offer_to_shared_workers(line);
+    if (!idle.covered() && (idle.sleeping != 0 || spec.borrows)) {
+      find_worker(idle, line);
     }
   }
 
@@ -123,7 +116,7 @@ class LaneCore final : public Timekeeper::Alarm {
   HotKeys hot_keys;
 
  private:
-  void offer_to_shared_workers(FairShare::Line line) noexcept;
+  void find_worker(Parker::State idle, FairShare::Line line) noexcept;
   Nanos ring(Nanos time) noexcept override;
 };
 

@@ -103,6 +103,7 @@ Future<Permit> acquire(Submission& submission) {
   if (const Reason reason = check(submission); reason != Reason::none) {
     return Future<Permit>(refuse(submission, reason));
   }
+  submission.context = &ThreadContext::get();
   std::unique_ptr<PermitRequest, FreeRequest> request(
       new (allocate_record(PermitRequest::operations.lines)) PermitRequest);
   submission.in_bulk = true;  // It needs no worker.
@@ -113,7 +114,7 @@ Future<Permit> acquire(Submission& submission) {
   // In the backlog, whoever frees its slots grants it.
   Aftermath aftermath(lane);
   Section(aftermath).pull_through(submission.place.sum_before + weight_of(submission));
-  return {admission, request.release(), &lane};
+  return {admission, request.release(), {&lane.host, &lane}};
 }
 
 void release(const Grant& grant) noexcept {

@@ -22,25 +22,56 @@ void finish_grant_in_turn(Watched& watched) noexcept {
     return;
   }
   TaskList grants;
+  grants.push(watched);
   grants_in_progress = &grants;
-  for (Watched* next = &watched; next != nullptr; next = Watched::from(grants.pop())) {
-    finish(*next);
-  }
+  finish_deferred_grants();
   grants_in_progress = nullptr;
+}
+
+// Whether a thread could be waiting for it, as opposed to a callback or `on_error`.
+bool may_be_awaited(Task& entry) noexcept {
+  const Watched* watched = Watched::from(&entry);
+  if (watched != nullptr && watched->announced) {
+    return false;
+  }
+  FutureState* state = future_of(watched != nullptr ? *watched->task : entry);
+  return state != nullptr && !has_follow_up(phase::of(*state).load());
 }
 
 }  // namespace
 
-void Aftermath::finish_all() noexcept {
-  while (Task* task = ended_.pop()) {
-    Watched* watched = Watched::from(task);
-    if (watched == nullptr) {
-      finish_plain(lane_, *task, plain_reason_);
-    } else if (watched->is_permit && watched->reason == Reason::none) {
-      finish_grant_in_turn(*watched);
+void finish_deferred_grants() noexcept {
+  while (grants_in_progress != nullptr && !grants_in_progress->empty()) {
+    finish(*Watched::from(grants_in_progress->pop()));
+  }
+}
+
+void Aftermath::finish_awaited() noexcept {
+  Task* previous = nullptr;
+  while (Task* task = previous != nullptr ? previous->next : ended_.front()) {
+    if (may_be_awaited(*task)) {
+      finish_one(ended_.remove_after(previous));
     } else {
-      finish(*watched);
+      previous = task;
     }
+  }
+}
+
+void Aftermath::finish_all() noexcept {
+  finish_awaited();
+  while (Task* task = ended_.pop()) {
+    finish_one(*task);
+  }
+}
+
+void Aftermath::finish_one(Task& task) noexcept {
+  Watched* watched = Watched::from(&task);
+  if (watched == nullptr) {
+    finish_plain(lane_, task, plain_reason_);
+  } else if (watched->is_permit && watched->reason == Reason::none) {
+    finish_grant_in_turn(*watched);
+  } else {
+    finish(*watched);
   }
 }
 
@@ -125,7 +156,14 @@ bool Section::take(Entry& entry) noexcept {
 }
 
 void Section::cancel(Watched& watched) noexcept {
-  while (!watched.in_backlog && pull()) {
+  const auto find = [&] {
+    while (!watched.in_backlog && pull()) {
+    }
+    return watched.in_backlog;
+  };
+  if (!find()) {
+    backlog_.interrupt_submitters();  // It is published by now, or its submitter will see the stop.
+    find();
   }
   if (watched.in_backlog) {
     drop(*watched.list, watched.previous, Reason::cancelled);
@@ -256,6 +294,7 @@ void Section::time_out_task(Watched& watched) noexcept {
     const int weight = Label::of(watched).weight();
     watched.slots_returned = true;
     watched.worker->held = 0;
+    watched.worker->team.set_disbanded(true);  // The freed slots need its helpers.
     lane_.note_peaks();
     lane_.spares_on_duty.fetch_add(1);
     lane_.counters.surplus.fetch_add(weight);  // All of it, for the task has not ended.

@@ -23,6 +23,8 @@ class Aftermath {
   }
 
   [[nodiscard]] bool empty() const noexcept { return ended_.empty(); }
+  /// Finishes the tasks whose futures a thread may be waiting on, so that no callback delays them.
+  void finish_awaited() noexcept;
   /// For the timekeeper, which hands them to the notifier. They are all `Watched`.
   TaskList& ended() noexcept { return ended_; }
 
@@ -30,11 +32,16 @@ class Aftermath {
   friend class Section;
 
   void finish_all() noexcept;
+  void finish_one(Task& task) noexcept;
 
   LaneCore& lane_;
   TaskList ended_;
   Reason plain_reason_ = Reason::none;
 };
+
+/// A permit's callback puts off the callbacks of the permits that it grants. Call this before
+/// blocking, because they hold slots.
+void finish_deferred_grants() noexcept;
 
 /// Holds a lane's lock and its gate for a scope. It runs no user code. At the end it gives out the
 /// slots that have come free, and wakes whoever that concerns.

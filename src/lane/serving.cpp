@@ -67,6 +67,7 @@ std::exception_ptr run_body(LaneCore& lane, Worker& worker, Task& task, Label la
   if (thrown) {
     task.ops->discard(task);
   }
+  worker.running = nullptr;
   if (seats > 0) {
     worker.team.close();
   }
@@ -138,10 +139,12 @@ bool discharge(LaneCore& lane, Watched& watched) noexcept {
 }
 
 // Its future is ready already, and the notifier has the callback.
-void end_overrun(LaneCore& lane, Watched& watched, int weight, Aftermath& aftermath) noexcept {
+void end_overrun(LaneCore& lane, Worker& worker, Watched& watched, int weight,
+                 Aftermath& aftermath) noexcept {
   count_outcome(lane, false, true);
   lane.counters.overrunning.fetch_sub(1, relaxed);
   if (watched.slots_returned) {
+    worker.team.set_disbanded(false);
     lane.counters.surplus.fetch_sub(1);
     lane.spares_on_duty.fetch_sub(1);
   } else {
@@ -171,13 +174,14 @@ bool run_watched(LaneCore& lane, Worker& worker, Watched& watched, Aftermath& af
   const Nanos limit = enlisted ? enlist(lane, worker, watched) : never;
   const std::stop_token token =
       watched.has_token() ? watched.extras->source.get_token() : std::stop_token();
+  worker.running = limit == never ? &task : nullptr;
   std::exception_ptr thrown = run_body(lane, worker, task, label, &token);
   const bool in_hand = !enlisted || discharge(lane, watched);
   watched.ignore_stop();
   worker.held = 0;
   if (!in_hand) {
     thrown = nullptr;
-    end_overrun(lane, watched, label.weight(), aftermath);
+    end_overrun(lane, worker, watched, label.weight(), aftermath);
     return false;
   }
   const Reason reason = count_outcome(lane, thrown != nullptr, limit != never && now() >= limit);
@@ -222,20 +226,20 @@ void execute(LaneCore& lane, Worker& worker, const Entry& entry) noexcept {
   Aftermath aftermath(lane);
   Watched* watched = Watched::from(&task);
   if (watched == nullptr) {
-    // The owner may be polling the first line, so ask for it now, and for the callable's.
-    __builtin_prefetch(reinterpret_cast<std::byte*>(&task) + cache_line);
+    __builtin_prefetch(reinterpret_cast<std::byte*>(&task) + cache_line, 1);  // The callable's.
+    worker.running = &task;
     std::exception_ptr thrown = run_body(lane, worker, task, Label::of(task), nullptr);
     worker.held = 0;
     const Reason reason = count_outcome(lane, thrown != nullptr, false);
     conclude(lane, task, entry.weight, reason, std::move(thrown), aftermath);
-    worker.unsettled += entry.weight;
   } else if (watched->is_permit) {
     worker.held = 0;
+    worker.unsettled -= entry.weight;  // The aftermath settles it.
     Section(aftermath).grant_permit(*watched);
   } else if (run_watched(lane, worker, *watched, aftermath)) {
     watched->destroy();
-    worker.unsettled += entry.weight;
   } else {
+    worker.unsettled -= entry.weight;  // Its last owner settles it.
     leave_overrun(*watched);
   }
   if (entry.weight > 1 && worker.team.has_helpers()) {

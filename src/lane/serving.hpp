@@ -36,11 +36,11 @@ void fail(LaneCore& lane, Task& task, std::exception_ptr thrown) noexcept;
   Task& task = *entry.task;
   const TaskOps& ops = *task.ops;
   worker.held = entry.weight;
+  worker.unsettled += entry.weight;
   if (ops.run == nullptr || ops.destroy_result != nullptr || !Label::of(task).is_bare()) {
     execute(lane, worker, entry);
     return 0;
   }
-  ++worker.unsettled;
   std::exception_ptr thrown;
   try {
     ops.run(task, nullptr);

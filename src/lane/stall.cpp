@@ -1,133 +1,210 @@
 #include "lane/stall.hpp"
 
 #include "lane/frame.hpp"
-#include "lane/section.hpp"
 #include "queue/label.hpp"
+#include "results/promise.hpp"
 
+#include <algorithm>
 #include <mutex>
 
 namespace bulkhead::detail {
-namespace {
 
-// What a lane has left once every task that can end has ended.
-struct Means {
-  int slots;
-  int threads;
+// Plays a lane's queue forward, under its lock. Every task ends in time, except that a blocked
+// waiter keeps its slots and its thread until what it waits for has had its turn.
+class Stall::Forecast {
+ public:
+  explicit Forecast(LaneCore& lane) noexcept : lane_(lane) {}
 
-  void set_aside(const Stall& stall, int sign) noexcept {
-    slots -= sign * stall.worker.held;
-    threads -= sign;
+  // Even if no waiter ever returned.
+  bool any_task_can_run(int weight) noexcept {
+    for_each([](Stall& stall) { stall.blocked_ = true; });
+    count_means();
+    return threads_ > 0 && slots_ >= std::max(lane_.heaviest.load(), weight);
   }
-};
 
-Means all_means(const LaneCore& lane) noexcept {
-  return {static_cast<int>(lane.queue.terms().slots),
-          lane.threads_on_duty() + (lane.spec.borrows ? lane.host.shared_workers : 0)};
-}
+  // The whole queue must be in the backlog.
+  bool is_hopeless(const Stall& own) noexcept {
+    // A timed wait for room ends by itself, so a future can outwait it. Another such wait is in
+    // vain.
+    for_each([&](Stall& stall) {
+      stall.blocked_ =
+          stall.target_ == nullptr && (!stall.room_.is_timed || own.target_ == nullptr);
+    });
+    walk([&](Task& entry, bool is_pending) {
+      for_each([&](Stall& stall) {
+        if (ends_wait(entry, is_pending, stall)) {
+          set_blocked(stall, stall.target_ != nullptr || stall.blocked_);
+        }
+      });
+      return true;
+    });
+    for_each([&](Stall& stall) { set_blocked(stall, stall.blocked_); });
+    count_means();
 
-template <class Visit>
-void for_each_stall(LaneCore& lane, Visit visit) noexcept {
-  for (Stall* stall = lane.stalls; stall != nullptr; stall = stall->next) {
-    visit(*stall);
+    bool stuck = false;
+    walk([&](Task& entry, bool is_pending) {
+      stuck = is_pending && Label::of(entry).weight() > slots_;
+      if (!stuck) {
+        give_turn(entry, is_pending);
+      }
+      return own.blocked_ && !stuck;
+    });
+    return own.blocked_ && (own.target_ != nullptr || stuck || own.room_.weight > slots_);
   }
-}
 
-bool ends_wait(Task& entry, bool is_pending, const Stall& stall) noexcept {
-  if (stall.target == nullptr) {
-    return is_pending;
+ private:
+  template <class Action>
+  void for_each(Action action) noexcept {
+    for (Stall* stall = lane_.stalls; stall != nullptr; stall = stall->next_) {
+      action(*stall);
+    }
   }
-  const Watched* watched = Watched::from(&entry);
-  return stall.target == (watched != nullptr ? watched->task : &entry);
-}
 
-// Calls `visit(entry, is_pending)` on the unstarted entries, oldest first, until it says false.
-template <class Visit>
-void walk(Backlog& backlog, Visit visit) noexcept {
-  for (const bool is_pending : {false, true}) {
-    TaskList& list = is_pending ? backlog.waiting() : backlog.ready();
-    for (Task* entry = list.front(); entry != nullptr; entry = entry->next) {
-      if (!visit(*entry, is_pending)) {
-        return;
+  // Calls `action(entry, is_pending)` on the unstarted entries, oldest first, until it says false.
+  template <class Action>
+  void walk(Action action) noexcept {
+    for (const bool is_pending : {false, true}) {
+      TaskList& list = is_pending ? lane_.backlog.waiting() : lane_.backlog.ready();
+      for (Task* entry = list.front(); entry != nullptr; entry = entry->next) {
+        if (!action(*entry, is_pending)) {
+          return;
+        }
       }
     }
   }
-}
 
-// Plays the queue forward. A waiter keeps its slots and its thread until its task's turn comes.
-bool is_hopeless(LaneCore& lane, Section& section, Stall& own, int weight) noexcept {
-  Means means = all_means(lane);
-  for_each_stall(lane, [&](Stall& stall) { means.set_aside(stall, 1); });
-  if (means.threads > 0 && means.slots >= std::max(lane.heaviest.load(), weight)) {
-    return false;
+  static bool ends_wait(Task& entry, bool is_pending, const Stall& stall) noexcept {
+    if (stall.target_ == nullptr) {
+      return is_pending;
+    }
+    const Watched* watched = Watched::from(&entry);
+    return stall.target_ == (watched != nullptr ? watched->task : &entry);
   }
 
-  section.pull_all();
-  for_each_stall(lane, [](Stall& stall) { stall.blocked = stall.target == nullptr; });
-  walk(lane.backlog, [&](Task& entry, bool is_pending) {
-    for_each_stall(lane,
-                   [&](Stall& stall) { stall.blocked |= ends_wait(entry, is_pending, stall); });
-    return true;
-  });
-  means = all_means(lane);
-  for_each_stall(lane, [&](Stall& stall) { means.set_aside(stall, stall.blocked ? 1 : 0); });
-
-  bool stuck = false;
-  walk(lane.backlog, [&](Task& entry, bool is_pending) {
-    const Watched* watched = Watched::from(&entry);
-    const bool needs_thread = watched == nullptr || !watched->is_permit;
-    stuck = is_pending && Label::of(entry).weight() > means.slots;
-    for_each_stall(lane, [&](Stall& stall) {
-      // Room comes when the entry gets its slots, with or without a thread.
-      const bool can_happen =
-          !stuck && (stall.target == nullptr || !needs_thread || means.threads > 0);
-      if (stall.blocked && can_happen && ends_wait(entry, is_pending, stall)) {
-        stall.blocked = false;
-        means.set_aside(stall, -1);
+  // Those who wait for this waiter's own task share its fate.
+  void set_blocked(Stall& stall, bool blocked) noexcept {
+    stall.blocked_ = blocked;
+    for_each([&](Stall& other) {
+      if (other.blocked_ != blocked && other.target_ != nullptr &&
+          other.target_ == stall.worker_.running) {
+        set_blocked(other, blocked);
       }
     });
-    // With no thread to run it, it keeps its slots for good.
-    means.slots -= needs_thread && means.threads <= 0 ? Label::of(entry).weight() : 0;
-    return own.blocked && !stuck;
-  });
-  return own.blocked && (own.target != nullptr || stuck || weight > means.slots);
+  }
+
+  void give_turn(Task& entry, bool is_pending) noexcept {
+    const Watched* watched = Watched::from(&entry);
+    const bool can_end = threads_ > 0 || (watched != nullptr && watched->is_permit);
+    for_each([&](Stall& stall) {
+      // Room comes when the entry gets its slots, whether or not it can then run.
+      if (stall.blocked_ && (can_end || stall.target_ == nullptr) &&
+          ends_wait(entry, is_pending, stall)) {
+        set_blocked(stall, false);
+        count_means();
+      }
+    });
+    if (!can_end) {
+      lost_slots_ += Label::of(entry).weight();
+      slots_ -= Label::of(entry).weight();
+    }
+  }
+
+  void count_means() noexcept {
+    slots_ = static_cast<int>(lane_.queue.terms().slots) - lost_slots_;
+    threads_ = lane_.threads_on_duty() + (lane_.spec.borrows ? lane_.host.shared_workers : 0);
+    for_each([&](Stall& stall) {
+      threads_ -= stall.blocked_ ? 1 : 0;
+      slots_ -= stall.blocked_ && is_first_of_its_task(stall) ? stall.worker_.leader().held : 0;
+    });
+  }
+
+  // The helpers of a weighted task may wait too, and its slots count once.
+  static bool is_first_of_its_task(const Stall& stall) noexcept {
+    const Worker& leader = stall.worker_.leader();
+    for (const Stall* other = stall.next_; leader.held > 1 && other != nullptr;
+         other = other->next_) {
+      if (other->blocked_ && &other->worker_.leader() == &leader) {
+        return false;
+      }
+    }
+    return true;
+  }
+
+  LaneCore& lane_;
+  int slots_ = 0;
+  int threads_ = 0;
+  int lost_slots_ = 0;  // To tasks that no thread will run.
+};
+
+Stall::Stall(const Worker& worker, FutureState& awaited, bool same_lane) noexcept
+    : lane_(*worker.lane.load(relaxed)), worker_(worker), target_(&awaited) {
+  enter(same_lane);
 }
 
-}  // namespace
+Stall::Stall(const Worker& worker, Room room) noexcept
+    : lane_(*worker.lane.load(relaxed)), worker_(worker), room_(room) {
+  enter(true);
+}
 
-Stall::Stall(LaneCore& own_lane, const Worker& waiter, const Task* awaited, int weight) noexcept
-    : lane(own_lane), worker(waiter), target(awaited) {
-  Aftermath aftermath(lane);
-  Section section(aftermath);
-  next = std::exchange(lane.stalls, this);
-  hopeless = is_hopeless(lane, section, *this, weight);
-  if (hopeless) {
-    lane.stalls = next;
+void Stall::enter(bool same_lane) noexcept {
+  lane_.mutex.lock();
+  next_ = std::exchange(lane_.stalls, this);
+  Forecast forecast(lane_);
+  if (!same_lane || forecast.any_task_can_run(room_.weight)) {
+    lane_.mutex.unlock();
+  } else {
+    Aftermath aftermath(lane_);
+    Section section(aftermath, std::adopt_lock);
+    section.pull_all();
+    hopeless_ = forecast.is_hopeless(*this);
+    if (hopeless_) {
+      lane_.stalls = next_;
+    }
   }
+  lane_.tell_drainers();
 }
 
 Stall::~Stall() {
-  if (!hopeless) {
-    const std::lock_guard lock(lane.mutex);
-    Stall** link = &lane.stalls;
+  if (!hopeless_) {
+    const std::lock_guard lock(lane_.mutex);
+    Stall** link = &lane_.stalls;
     while (*link != this) {
-      link = &(*link)->next;
+      link = &(*link)->next_;
     }
-    *link = next;
+    *link = next_;
   }
 }
 
-void wait(FutureState& state, LaneCore* lane) {
-  const Duration for_ever = std::chrono::nanoseconds::max();
-  const Worker* worker = Frame::worker_in(lane);
-  if (worker == nullptr || is_ready(state)) {
-    wait_for(state, for_ever);
+std::uint64_t Stall::weight_held_up(const LaneCore& lane) noexcept {
+  std::uint64_t weight = 0;
+  for (const Stall* stall = lane.stalls; stall != nullptr; stall = stall->next_) {
+    if (stall->target_ != nullptr && !is_ready(*stall->target_)) {
+      weight += stall->worker_.unsettled;
+    }
+  }
+  return weight;
+}
+
+bool wait_for(FutureState& state, Duration patience) noexcept {
+  finish_deferred_grants();
+  return wait_until(state, after(now(), patience.count()));
+}
+
+void wait(FutureState& state, Origin origin) {
+  if (is_ready(state)) {
     return;
   }
-  const Stall stall(*lane, *worker, &state, 1);
-  if (stall.hopeless) {
-    throw Error(lane->verdict(Reason::would_deadlock));
+  finish_deferred_grants();
+  const Worker* worker = Frame::worker_of(origin.executor);
+  if (worker == nullptr) {
+    wait_until(state, never);
+    return;
   }
-  wait_for(state, for_ever);
+  const Stall stall(*worker, state, worker->lane.load(relaxed) == origin.lane);
+  if (stall.hopeless()) {
+    throw Error(origin.lane->verdict(Reason::would_deadlock));
+  }
+  wait_until(state, never);
 }
 
 }  // namespace bulkhead::detail

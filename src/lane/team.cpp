@@ -20,7 +20,7 @@ struct Team::Arena {
   tbb::task_handle never_run;
 };
 
-Team::Team() = default;
+Team::Team(const Worker& worker) : worker_(worker) {}
 
 // oneTBB's allocator reuses memory across threads, unseen by ThreadSanitizer. So the sanitizer is
 // blind to the calls in which oneTBB only allocates or frees, and to no call that runs a task.
@@ -45,6 +45,16 @@ void Team::open(int seats, Nanos time) noexcept {
   offer.serial = std::bit_cast<Offer>(offer_.load(relaxed)).serial + 1;
   opened_.store(time, relaxed);
   offer_.store(std::bit_cast<std::uint64_t>(offer));
+  if (disbanded_.load()) {
+    close();
+  }
+}
+
+void Team::set_disbanded(bool disbanded) noexcept {
+  disbanded_.store(disbanded);
+  if (disbanded) {
+    close();
+  }
 }
 
 void Team::close() noexcept {
@@ -115,8 +125,9 @@ void Team::help() noexcept {
 void Team::leave() noexcept {
   arena_->group->wait();
   tsan::acquire(&arena_->never_run);
-  if (leader_->helpers_.fetch_sub(1) == 1) {
-    futex_wake(leader_->helpers_.address(), 1);
+  Team& leader = *std::exchange(leader_, nullptr);
+  if (leader.helpers_.fetch_sub(1) == 1) {
+    futex_wake(leader.helpers_.address(), 1);
   }
 }
 

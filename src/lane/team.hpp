@@ -9,6 +9,8 @@
 
 namespace bulkhead::detail {
 
+struct Worker;
+
 /// A worker's `tbb::task_arena`, and the way that its lane's other workers join it.
 ///
 /// All the arena's slots are reserved, so oneTBB's own threads never enter. Each worker has an
@@ -23,10 +25,14 @@ class Team {
   /// A task that ends sooner gets no help, and so pays for none.
   static constexpr Nanos help_after = 50 * microsecond;
 
-  Team();
+  explicit Team(const Worker& worker);
   Team(const Team&) = delete;
   Team& operator=(const Team&) = delete;
   ~Team();
+
+  [[nodiscard]] const Worker& worker() const noexcept { return worker_; }
+  /// Whose task this worker is helping with, if anyone's.
+  [[nodiscard]] const Team* leader() const noexcept { return leader_; }
 
   /// Runs `body` on this thread, inside the arena. `lane` has the team of each own worker of the
   /// lane, and may be empty. Throws if oneTBB cannot set the arena up.
@@ -35,6 +41,8 @@ class Team {
   // For the leader.
   void open(int seats, Nanos time) noexcept;
   void close() noexcept;
+  /// While set, from any thread, the helpers are let go and no offer opens.
+  void set_disbanded(bool disbanded) noexcept;
   [[nodiscard]] bool has_helpers() const noexcept { return helpers_.load() != 0; }
   /// Until then a helper could still steal from the leader's next task.
   void wait_for_helpers() noexcept;
@@ -62,10 +70,12 @@ class Team {
   void let_go_of(const Team& leader) noexcept;
   void leave() noexcept;
 
+  const Worker& worker_;
   std::unique_ptr<Arena> arena_;
   std::span<Team* const> lane_;
   Atomic<std::uint64_t> offer_;
   Atomic<Nanos> opened_;
+  Atomic<bool> disbanded_;
   Atomic<std::uint32_t> helpers_;  // Threads that may be in this arena, or on their way.
   Team* leader_ = nullptr;
   Atomic<const Team*> held_by_;  // Who may destroy this helper's task. The first to clear it does.

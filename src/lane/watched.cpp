@@ -1,5 +1,6 @@
 #include "lane/watched.hpp"
 
+#include "lane/frame.hpp"
 #include "lane/section.hpp"
 
 #include <new>
@@ -33,6 +34,7 @@ void Watched::OnStop::operator()() const noexcept {
   Watched& target = *watched;
   target.cancelled.store(true);
   if (target.has_token()) {
+    const Frame frame(target.lane->host, target.lane, nullptr);
     target.extras->source.request_stop();
   }
   Aftermath aftermath(*target.lane);

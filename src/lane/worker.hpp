@@ -17,16 +17,22 @@ struct alignas(2 * cache_line) Worker {
   static constexpr Nanos idle = 0;
   static constexpr Nanos not_timed = 1;
 
+  /// The worker whose task it is running, or helping with.
+  [[nodiscard]] const Worker& leader() const noexcept {
+    return team.leader() != nullptr ? team.leader()->worker() : *this;
+  }
+
   Atomic<std::uint64_t> tasks;  ///< How many it has started.
   Atomic<Nanos> running_since;  ///< Or one of the two values above.
   Atomic<LaneCore*> lane;       ///< The one that it serves, or served last.
   ThreadContext* context = nullptr;
-  std::uint64_t unsettled = 0;  ///< Weight that it has ended and not yet entered in the ledger.
+  std::uint64_t unsettled = 0;  ///< Weight that it has taken and not yet entered in the ledger.
   int held = 0;  ///< Slots of its task. The timekeeper may take them, under the lane's lock.
+  const Task* running = nullptr;  ///< Its task, if somebody could wait for that without a limit.
   bool is_own = false;
   Nanos last_run_time = 0;
   Sampler sampler;
-  Team team;
+  Team team{*this};
 };
 
 }  // namespace bulkhead::detail

@@ -21,11 +21,12 @@ namespace bulkhead::detail {
 /// peak, and a reader may look at the label of a record that has been freed.
 class RecordCache {
  public:
+  [[nodiscard]] bool empty() const noexcept { return count_ == 0; }
   /// Throws `std::bad_alloc`.
-  [[gnu::always_inline]] void* take(std::size_t lines) {
-    if (count_ == 0) [[unlikely]] {
-      refill(lines);
-    }
+  void refill(std::size_t lines);
+
+  /// It must not be empty.
+  [[gnu::always_inline]] void* take(std::size_t lines) noexcept {
     void* record = records_[--count_];
     if (count_ >= lookahead) {
       claim_lines(records_[count_ - lookahead], lines);
@@ -35,6 +36,11 @@ class RecordCache {
   }
 
   [[gnu::always_inline]] void put(void* record, std::size_t lines) noexcept {
+    // A line that this thread has only read stays shared, and between distant cores taking a
+    // shared line costs several times more than taking a written one.
+    for (std::size_t line = 0; line < lines; ++line) {
+      static_cast<volatile std::byte*>(record)[line * cache_line] = {};
+    }
     ASAN_POISON_MEMORY_REGION(static_cast<std::byte*>(record) + sizeof(Task),
                               lines * cache_line - sizeof(Task));
     records_[count_++] = record;
@@ -54,13 +60,14 @@ class RecordCache {
   // A record was last read on a worker's core. Asking for it this many tasks ahead hides the miss.
   static constexpr std::size_t lookahead = 12;
 
-  static void claim_lines(void* record, std::size_t lines) noexcept {
-    for (std::size_t line = 0; line < lines; ++line) {
+  // Always inlined, or GCC finds that it has no effect and drops the call.
+  [[gnu::always_inline]] static void claim_lines(void* record, std::size_t lines) noexcept {
+    __builtin_prefetch(record, 1);
+    for (std::size_t line = 1; line < lines; ++line) [[unlikely]] {
       __builtin_prefetch(static_cast<std::byte*>(record) + line * cache_line, 1);
     }
   }
 
-  void refill(std::size_t lines);
   void spill(std::size_t lines) noexcept;
   Tokens* tokens() noexcept;
 

@@ -24,11 +24,21 @@ class alignas(cache_line) ThreadContext {
     return *context;
   }
 
-  [[gnu::always_inline]] void* allocate(std::size_t lines) {
-    return caches_[lines - 1].take(lines);
+  /// Null if this thread has none yet.
+  static ThreadContext* existing() noexcept { return current; }
+
+  [[gnu::always_inline]] RecordCache& cache(std::size_t lines) noexcept {
+    return caches_[lines - 1];
+  }
+
+  void* allocate(std::size_t lines) {
+    if (cache(lines).empty()) {
+      cache(lines).refill(lines);
+    }
+    return cache(lines).take(lines);
   }
   [[gnu::always_inline]] void free(void* record, std::size_t lines) noexcept {
-    caches_[lines - 1].put(record, lines);
+    cache(lines).put(record, lines);
   }
 
   /// True once in 2^shift calls, at random.

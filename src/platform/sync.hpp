@@ -11,8 +11,8 @@
 // compiles the rest unchanged.
 //
 // An operation is sequentially consistent unless it names a weaker order. A program may run
-// ThreadSanitizer against an ordinary build of this library, so each ordering is also reported to
-// the sanitizer if its runtime is there.
+// ThreadSanitizer against an ordinary build of this library, so `Atomic` also reports each ordering
+// to the sanitizer if its runtime is there.
 namespace bulkhead::detail {
 
 inline constexpr auto relaxed = std::memory_order_relaxed;
@@ -117,6 +117,9 @@ struct Pair {
 
 /// Two words that change together and are read one at a time: a 16-byte load is a write on some
 /// processors, and would take the cache line away from its writer.
+///
+/// It is the plain path's only atomic, so it reports nothing itself: its users say what they hand
+/// over.
 class alignas(16) AtomicPair {
  public:
   /// Only before another thread can see it.
@@ -132,7 +135,6 @@ class alignas(16) AtomicPair {
   }
 
   [[gnu::always_inline]] bool compare_exchange(Pair expected, Pair desired) noexcept {
-    const Reported reported(this, true, true);
     return __sync_bool_compare_and_swap(&both_, join(expected), join(desired));
   }
 
@@ -149,7 +151,6 @@ class alignas(16) AtomicPair {
       return static_cast<std::uint64_t>(__atomic_load_n(&both_, static_cast<int>(order)) >>
                                         (64 * index));
     } else {
-      const Reported reported(this, false, order != relaxed);
       return __atomic_load_n(reinterpret_cast<const Half*>(&both_) + index,
                              static_cast<int>(order));
     }

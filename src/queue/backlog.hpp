@@ -27,8 +27,7 @@ class Backlog {
     for (now_ = queue_.progress(); !now_.gated; now_ = queue_.progress()) {
       queue_.granted_.store(now_.head, releasing);
       queue_.granted_sum_.store(pulled_sum(), releasing);
-      queue_.progress_.compare_exchange(now_.words(),
-                                        Progress{now_.head, now_.released, true}.words());
+      queue_.advance(now_, {now_.head, now_.released, true});
     }
   }
 
@@ -56,6 +55,7 @@ class Backlog {
         count_granted(weight);
       }
       if (task != nullptr) {
+        queue_.note_taken(task);
         holds ? make_ready(*task) : make_waiting(*task);
       }
       set({now_.head + 1, now_.released, true});
@@ -94,6 +94,7 @@ class Backlog {
   Task& unlink(TaskList& list, Task* previous) noexcept {
     Task& task = list.remove_after(previous);
     mark(task, false);
+    queue_.note_taken(&task);
     if (&list == &ready_) {
       has_ready_.store(!ready_.empty());
     } else {
@@ -105,9 +106,10 @@ class Backlog {
   /// Submitters obey `terms` once this returns. Pull what they had published, then `adopt_terms`:
   /// tasks that were accepted as holding slots keep them.
   void announce_terms(Terms terms) noexcept {
-    queue_.terms_.store(std::bit_cast<std::uint64_t>(terms));
-    queue_.ring_.interrupt();
+    queue_.terms_.store(std::bit_cast<std::uint64_t>(terms), relaxed);
+    interrupt_submitters();
   }
+  void interrupt_submitters() noexcept { queue_.ring_.interrupt(); }
   void adopt_terms() noexcept { slots_ = queue_.terms().open_slots(); }
 
   /// Tasks that hold their slots and have not started.
@@ -148,7 +150,7 @@ class Backlog {
   }
 
   void set(const Progress& next) noexcept {
-    queue_.progress_.compare_exchange(now_.words(), next.words());  // Gated, so it cannot fail.
+    queue_.advance(now_, next);  // Gated, so it cannot fail.
     now_ = next;
   }
 

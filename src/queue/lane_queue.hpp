@@ -71,28 +71,36 @@ class LaneQueue {
     progress_.initialize(Progress{origin, origin, false}.words());
   }
 
-  [[nodiscard]] Terms terms() const noexcept { return std::bit_cast<Terms>(terms_.load()); }
+  /// Relaxed: where it matters, it is read after a cell that `Ring::interrupt` has released.
+  [[nodiscard]] Terms terms() const noexcept { return std::bit_cast<Terms>(terms_.load(relaxed)); }
 
   // For submitters.
 
+  /// Finds where a task would go, if its own cache lines show that it may.
+  [[gnu::always_inline]] bool find_easy_place(Place& place, int weight,
+                                              bool may_queue) const noexcept {
+    const Place tail = ring_.find_tail();
+    const Terms now = terms();
+    place = tail;
+    // Acquire: pairs with the release in has_room(), so the cell's last taker is done with it.
+    return now.ordinary() && takes_weight(now, weight) &&
+           surely_fits(tail, weight, known_released_.load(acquiring), now.slots,
+                       may_queue ? now.places : 0);
+  }
+
   /// Finds where a task would go, or why it may not. `is_insider` is asked only during shutdown.
   template <class IsInsider>
-  [[gnu::always_inline]] Reason find_place(Place& place, int weight, bool may_queue,
-                                           IsInsider is_insider) noexcept {
+  Reason find_place(Place& place, int weight, bool may_queue, IsInsider is_insider) noexcept {
     for (;;) {
       place = ring_.find_tail();
       const Terms now = terms();
       if (now.restricted() && (now.closed != 0 || now.sealed != 0 || !is_insider())) [[unlikely]] {
         return Reason::closed;
       }
-      if (weight < 1 || weight > static_cast<int>(now.slots)) [[unlikely]] {
+      if (!takes_weight(now, weight)) [[unlikely]] {
         return Reason::bad_weight;
       }
-      const std::int64_t places = may_queue ? static_cast<std::int64_t>(now.places) : 0;
-      // The first pending entry takes the total past C, and each later one adds at least 1.
-      // Acquire: pairs with the release in has_room(), so the cell's last taker is done with it.
-      const std::int64_t load = lead(place.sum_before + weight, known_released_.load(acquiring));
-      if (load <= now.open_slots() + places || has_room(place, weight, now.open_slots(), places)) {
+      if (has_room(place, weight, now.open_slots(), may_queue ? now.places : 0)) {
         return Reason::none;
       }
       if (ring_.is_tail(place)) {
@@ -103,6 +111,8 @@ class LaneQueue {
 
   /// If it fails, find a place again.
   [[gnu::always_inline]] bool publish(const Place& place, int weight, Task* task) noexcept {
+    // A permit has no record, and takes over from whoever freed its slots.
+    task != nullptr ? tsan::release(task) : tsan::acquire(&progress_);
     return ring_.publish(place, weight, task);
   }
 
@@ -124,10 +134,11 @@ class LaneQueue {
         if (progress().head == old.head) {  // Or else the cells may be from a later lap.
           return Step::nothing;
         }
-      } else if (progress_.compare_exchange(old.words(), next.words())) {
+      } else if (advance(old, next)) {
         if (entry.task == nullptr) {
           return Step::nothing;
         }
+        note_taken(entry.task);
         ring_.prefetch(front.position, front.sum_before);
         return Step::took;
       }
@@ -137,8 +148,7 @@ class LaneQueue {
   /// Frees the weight of a task that was taken. False if that needs the lock.
   [[gnu::always_inline]] bool free(int weight) noexcept {
     for (Progress old = progress(); !old.gated; old = progress()) {
-      if (progress_.compare_exchange(old.words(),
-                                     Progress{old.head, old.released + weight, false}.words())) {
+      if (advance(old, {old.head, old.released + weight, false})) {
         return true;
       }
     }
@@ -153,8 +163,7 @@ class LaneQueue {
       if (lead(front.sum_before, ticket) < 0) {
         return false;
       }
-      if (progress_.compare_exchange(
-              old.words(), Progress{front.position, old.released + weight, false}.words())) {
+      if (advance(old, {front.position, old.released + weight, false})) {
         return true;
       }
     }
@@ -254,13 +263,36 @@ class LaneQueue {
     }
   }
 
+  static bool takes_weight(Terms terms, int weight) noexcept {
+    return weight >= 1 && weight <= static_cast<int>(terms.slots);
+  }
+
+  // The first pending entry takes the total past C, and each later one adds at least 1.
+  static bool surely_fits(const Place& tail, int weight, std::uint64_t released, std::int64_t slots,
+                          std::int64_t places) noexcept {
+    return lead(tail.sum_before + weight, released) <= slots + places;
+  }
+
+  // `AtomicPair` reports nothing to ThreadSanitizer, so this says that each task comes after those
+  // that freed its slots.
+  [[gnu::always_inline]] bool advance(const Progress& old, const Progress& next) noexcept {
+    tsan::release(&progress_);
+    return progress_.compare_exchange(old.words(), next.words());
+  }
+  [[gnu::always_inline]] void note_taken(const Task* task) const noexcept {
+    if (tsan::present()) {
+      tsan::acquire(&progress_);
+      tsan::acquire(task);
+    }
+  }
+
   // The exact test. It is right only if `tail` is still the tail, which the caller finds out.
   bool has_room(const Place& tail, int weight, std::int64_t slots, std::int64_t places) noexcept {
     const Progress seen = progress();
     if (seen.released != known_released_.load(relaxed)) {
       known_released_.store(seen.released, releasing);
     }
-    if (lead(tail.sum_before + weight, seen.released) <= slots + places) {
+    if (surely_fits(tail, weight, seen.released, slots, places)) {
       return true;
     }
     const auto queued = static_cast<std::int64_t>(ring_.distance(seen.head, tail));

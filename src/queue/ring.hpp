@@ -53,13 +53,20 @@ class Ring {
 
   /// A cell that was the tail at some moment during this call.
   [[nodiscard, gnu::always_inline]] Place find_tail() const noexcept {
-    for (std::size_t index = tail_hint_.load(relaxed);; index = (index + 1) & mask_) {
-      const std::uint64_t sum_before = sum_at(index - 1);
-      const std::uint64_t sum = sum_at(index);
+    const AtomicPair* const cells = cells_.get();
+    const std::size_t mask = mask_;
+    for (std::size_t index = tail_hint();; index = (index + 1) & mask) {
+      const std::uint64_t sum_before = cells[(index - 1) & mask].first();
+      const std::uint64_t sum = cells[index].first();
       if (lead(sum_before, sum) > 0) [[likely]] {
-        return {index, sum, task_at(index), sum_before};
+        return {index, sum, std::bit_cast<Task*>(cells[index].second()), sum_before};
       }
     }
+  }
+
+  /// Roughly how many entries lie from `position` on. It touches no cell.
+  [[nodiscard]] std::size_t rough_length(std::uint64_t position) const noexcept {
+    return (tail_hint() - position) & mask_;
   }
 
   [[nodiscard]] bool is_tail(const Place& place) const noexcept {
@@ -89,7 +96,7 @@ class Ring {
   [[gnu::always_inline]] void prefetch(std::uint64_t position, std::uint64_t sum) const noexcept {
     const AtomicPair& ahead = cells_[(position + prefetch_records) & mask_];
     if (lead(ahead.first(relaxed), sum) > 0) {
-      __builtin_prefetch(std::bit_cast<Task*>(ahead.second(relaxed)));
+      __builtin_prefetch(std::bit_cast<Task*>(ahead.second(relaxed)), 1);
     }
   }
 
@@ -97,6 +104,8 @@ class Ring {
   // Each covers a miss to another core at the fastest rate of tasks.
   static constexpr std::size_t prefetch_cells = 16;
   static constexpr std::size_t prefetch_records = 8;
+
+  [[nodiscard]] std::size_t tail_hint() const noexcept { return tail_hint_.load(relaxed); }
 
   [[gnu::always_inline]] bool swap(const Place& tail, Pair value) noexcept {
     return cells_[tail.index].compare_exchange(

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bit>
 #include <cstdint>
 
 namespace bulkhead::detail {
@@ -18,6 +19,10 @@ struct Terms {
 
   /// How many slots may be given out.
   [[nodiscard]] std::int64_t open_slots() const noexcept { return paused != 0 ? 0 : slots; }
+  /// No switch is set.
+  [[nodiscard]] bool ordinary() const noexcept {
+    return std::bit_cast<std::uint64_t>(*this) >> 56 == 0;
+  }
   [[nodiscard]] bool restricted() const noexcept { return (closed | ending | sealed) != 0; }
 };
 

@@ -65,8 +65,7 @@ void leave(FutureState& state) noexcept {
 
 bool is_ready(FutureState& state) noexcept { return (phase::of(state).load() & phase::ready) != 0; }
 
-bool wait_for(FutureState& state, Duration patience) noexcept {
-  const Nanos until = patience.count() == never ? never : after(now(), patience.count());
+bool wait_until(FutureState& state, Nanos until) noexcept {
   return spin_then_sleep(
       callers_patience, until, [&] { return is_ready(state); },
       [&] {

@@ -61,6 +61,9 @@ void leave(FutureState& state) noexcept;
 /// Tells `on_error` of a failure that nobody has been told of.
 void report_failure(FutureState& state) noexcept;
 
+/// For the future's side. False if `until` came first.
+bool wait_until(FutureState& state, Nanos until) noexcept;
+
 /// For the second owner to leave.
 void dispose(FutureState& state) noexcept;
 

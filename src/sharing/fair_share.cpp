@@ -41,6 +41,7 @@ std::optional<FairShare::Turn> FairShare::begin_turn() noexcept {
       return turn;
     }
     if (backlog_.empty()) {
+      raise_to(horizon_, highest_meter_.load(relaxed));  // Nobody waits, so nobody is owed.
       return std::nullopt;
     }
   }
@@ -104,6 +105,7 @@ void FairShare::end_turn(const Turn& turn, Nanos used) noexcept {
   const double balance = static_cast<double>(used - turn.prepaid) * account.rate;
   const double meter = account.meter.fetch_add(balance, relaxed) + balance;
   account.last_turn.store(static_cast<float>(used), relaxed);
+  raise_to(highest_meter_, meter);
   if (turn.line == Line::backlog) {
     latest_meter_.store(meter, relaxed);
   }

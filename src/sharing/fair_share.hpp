@@ -76,6 +76,7 @@ class FairShare {
   alignas(64) Atomic<bool> quiet_hint_;
   alignas(64) Atomic<double> horizon_;
   Atomic<double> latest_meter_;  // Of the backlogged lane that ran last.
+  Atomic<double> highest_meter_;
   Atomic<std::size_t> quiet_cursor_;
   Atomic<std::size_t> backlog_cursor_;
 };

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <thread>
+#include <utility>
 
 namespace bulkhead::detail {
 
@@ -18,31 +19,39 @@ class Patience {
  public:
   [[nodiscard]] bool willing() const noexcept { return credit_ > 0; }
 
-  /// True if `ready()` came true. It does not look before `start + hold_off`.
+  /// True if `ready()` came true.
   template <class Ready>
-  bool spin(Nanos start, Nanos until, Nanos hold_off, Ready ready) noexcept {
+  bool spin(Nanos start, Nanos until, Ready ready) noexcept {
     const bool may_yield = start >= no_yield_until_;
     const Nanos yield_from = crowded_ && may_yield ? start : start + busy_spin;
-    const Nanos give_up = std::min(until, start + (may_yield ? longest_spin : busy_spin));
-    Nanos time = start;
-    for (; time < std::min(start + hold_off, yield_from); time = now()) {
-      cpu_relax();
-    }
-    while (!poll(ready, time < yield_from ? polls_per_clock_read : 1)) {
-      if (time >= give_up) {
+    Nanos budget = may_yield ? longest_spin : busy_spin;
+    for (Nanos time = start; !poll(ready, time < yield_from ? polls_per_clock_read : 1);) {
+      if (budget <= 0 || time >= until) {
         --credit_;
         return false;
       }
-      time = time < yield_from ? now() : yield(time);
+      const Nanos before = std::exchange(time, time < yield_from ? now() : yield(time));
+      budget -= std::min(time - before, lone_yield);  // What other threads ran for is not wasted.
     }
     credit_ = full_credit;
     retry_gap_ = 0;
     return true;
   }
 
-  /// After a sleep that ended `waited` after the wait began.
-  void slept(Nanos waited) noexcept {
-    if (credit_ == 0 && waited < worth_a_try && ++short_sleeps_ > retry_gap_) {
+  /// Lets a short time pass without touching shared memory, and gives the time.
+  Nanos pause(Nanos time, Nanos length) noexcept {
+    for (const Nanos until = time + length; time < until;) {
+      cpu_relax();
+      time = crowded_ && time >= no_yield_until_ ? yield(time) : now();
+    }
+    return time;
+  }
+
+  /// After a sleep that ended `waited` after the wait began. `wakeups` is how many the producers
+  /// made meanwhile: if those took up the time, then without them the wait would have been short.
+  void slept(Nanos waited, std::uint64_t wakeups = 0) noexcept {
+    const Nanos excused = std::min(static_cast<Nanos>(wakeups) * wakeup_cost, longest_excuse);
+    if (credit_ == 0 && waited - excused < worth_a_try && ++short_sleeps_ > retry_gap_) {
       credit_ = 1;
       short_sleeps_ = 0;
       retry_gap_ = std::min(2 * retry_gap_ + 1, longest_retry_gap);
@@ -64,6 +73,9 @@ class Patience {
   static constexpr Nanos longest_spin = 50 * microsecond;
   // A sleep is measured with the wake-up's own delay on top.
   static constexpr Nanos worth_a_try = 120 * microsecond;
+  // To the thread that makes it.
+  static constexpr Nanos wakeup_cost = 5 * microsecond;
+  static constexpr Nanos longest_excuse = 2 * millisecond;
   // A yield that takes longer than this has run another thread.
   static constexpr Nanos lone_yield = 1500;
   static constexpr Nanos lost_slice = 500 * microsecond;
@@ -112,7 +124,7 @@ bool spin_then_sleep(Patience& patience, Nanos until, Ready ready, Sleep sleep) 
   if (start >= until) {
     return false;
   }
-  const bool spun = patience.willing() && patience.spin(start, until, 0, ready);
+  const bool spun = patience.willing() && patience.spin(start, until, ready);
   patience.served(1);
   if (spun) {
     return true;

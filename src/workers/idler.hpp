@@ -13,8 +13,9 @@ class Idler {
  public:
   /// With `most_spinners` 0 the worker is the only one that could be woken, so it spins unannounced
   /// and leaves the submitters' copy of the parker's cache line alone.
-  Idler(Parker& parker, unsigned most_spinners) noexcept
-      : parker_(parker), most_spinners_(most_spinners) {}
+  /// `wakeups` counts those of all the executor's workers.
+  Idler(Parker& parker, unsigned most_spinners, Atomic<std::uint64_t>& wakeups) noexcept
+      : parker_(parker), wakeups_(wakeups), most_spinners_(most_spinners) {}
 
   /// The caller must then offer what is left to the others. Says whether it had been searching.
   bool stop_searching() noexcept {
@@ -24,30 +25,30 @@ class Idler {
     return std::exchange(searching_, false);
   }
 
-  void served(std::size_t tasks) noexcept {
-    patience_.served(tasks);
-    streaming_ = tasks > 1;
+  void served(std::size_t tasks) noexcept { patience_.served(tasks); }
+
+  /// False if it should sleep instead.
+  bool start_spinning() noexcept {
+    if (!patience_.willing()) {
+      return false;
+    }
+    searching_ = searching_ || (most_spinners_ > 0 && parker_.start_searching(most_spinners_));
+    return searching_ || most_spinners_ == 0;
   }
 
   template <class Ready>
   bool spin(Nanos start, Ready ready) noexcept {
-    if (!patience_.willing()) {
-      return false;
-    }
-    if (!searching_ && most_spinners_ > 0) {
-      searching_ = parker_.start_searching(most_spinners_);
-      if (!searching_) {
-        return false;
-      }
-    }
-    return patience_.spin(start, never, std::exchange(streaming_, false) ? let_ahead : 0, ready);
+    return patience_.spin(start, never, ready);
   }
+
+  Nanos pause(Nanos time, Nanos length) noexcept { return patience_.pause(time, length); }
 
   /// Says whether it slept. `start` is when it ran out of work.
   template <class Ready>
   bool sleep(Nanos start, int group, Nanos until, Ready ready) noexcept {
+    const std::uint64_t before = wakeups_.load(relaxed);
     const bool slept = parker_.sleep(std::exchange(searching_, true), group, until, ready);
-    patience_.slept(now() - start);
+    patience_.slept(now() - start, wakeups_.fetch_add(slept ? 1 : 0, relaxed) - before);
     return slept;
   }
 
@@ -58,15 +59,11 @@ class Idler {
   }
 
  private:
-  // Polling the cell that a submitter is writing slows it several times over. A worker that has
-  // caught up with a stream lets it get this far ahead.
-  static constexpr Nanos let_ahead = 2 * microsecond;
-
   Parker& parker_;
+  Atomic<std::uint64_t>& wakeups_;
   unsigned most_spinners_;
   Patience patience_;
   bool searching_ = false;
-  bool streaming_ = false;
 };
 
 }  // namespace bulkhead::detail

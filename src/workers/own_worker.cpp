@@ -51,7 +51,8 @@ class OwnWorker {
         worker_(worker),
         index_(index),
         alone_(lane.spec.workers + lane.spec.spares == 1),
-        idler_(lane.parker, alone_ && !lane.spec.borrows ? 0 : most_spinners(cpus)) {}
+        idler_(lane.parker, alone_ && !lane.spec.borrows ? 0 : most_spinners(cpus),
+               lane.host.wakeups) {}
 
   void run() noexcept {
     const Frame frame(lane_.host, &lane_, &worker_);
@@ -68,6 +69,13 @@ class OwnWorker {
   // The longest that a task behind a blocking one waits for the watcher, about two wake-ups.
   static constexpr Nanos watch_length = 50 * microsecond;
   static constexpr Nanos glance = microsecond;
+  // Catching up costs the submitter a few microseconds between distant cores, and each look at its
+  // lead one cache miss. These keep both to a few per cent.
+  static constexpr std::size_t good_lead = 1024;
+  static constexpr Nanos longest_hold = 20 * microsecond;
+  static constexpr Nanos longest_step = 4 * microsecond;
+  // Tasks that come further apart than this are no stream.
+  static constexpr Nanos stream_gap = 250;
 
   [[nodiscard]] bool stopping() const noexcept { return lane_.host.stopping.load(); }
   [[nodiscard]] bool on_duty() const noexcept {
@@ -93,11 +101,12 @@ class OwnWorker {
     stop_searching();
     bool stepped_back = false;
     const bool is_spare = index_ >= lane_.spec.workers;
-    idler_.served(serve(lane_, worker_, entry, [&](std::size_t /*count*/, bool lost_race) {
+    served_ = serve(lane_, worker_, entry, [&](std::size_t /*count*/, bool lost_race) {
       stepped_back =
           (lost_race && worker_.last_run_time < Pace::flat_out_gap) || (is_spare && !on_duty());
       return !stepped_back;
-    }));
+    });
+    idler_.served(served_);
     if (stepped_back && on_duty()) {
       step_back();
     }
@@ -145,6 +154,27 @@ class OwnWorker {
     return watched;
   }
 
+  // A worker that treads on a submitter's heels takes away the cache lines that it is about to
+  // write, and slows it several times over. So after catching up with a stream, a worker stays
+  // off until the stream pauses or has a good lead. Returns the time.
+  Nanos let_stream_ahead(Nanos start) noexcept {
+    if (std::exchange(served_, 0) < 2) {
+      return start;
+    }
+    const std::uint64_t head = lane_.queue.progress().head;
+    Nanos time = start;
+    Nanos step = glance / 2;
+    for (std::size_t length = 0; length < good_lead && time < start + longest_hold;
+         step = std::min(2 * step, longest_step)) {
+      time = idler_.pause(time, step);
+      const std::size_t before = std::exchange(length, lane_.queue.ring().rough_length(head));
+      if (static_cast<Nanos>(length - before) * stream_gap < step) {
+        break;
+      }
+    }
+    return time;
+  }
+
   void idle() noexcept {
     const Nanos start = now();
     if (next_offer() != never) {
@@ -152,7 +182,9 @@ class OwnWorker {
       return;
     }
     const Pace::Speed before = speed(start);
-    if (idler_.spin(start, [this] { return lane_.has_runnable() || next_offer() != never; })) {
+    if (idler_.start_spinning() && idler_.spin(let_stream_ahead(start), [this] {
+          return lane_.has_runnable() || next_offer() != never;
+        })) {
       return;
     }
     if (before != Pace::Speed::slow && speed(now()) != Pace::Speed::slow && watch()) {
@@ -202,6 +234,7 @@ class OwnWorker {
   bool alone_;
   Idler idler_;
   Pace pace_;
+  std::size_t served_ = 0;  // Since it last had to wait.
 };
 
 }  // namespace

@@ -39,12 +39,12 @@ std::size_t take_turn(LaneCore& lane, Worker& worker, FairShare::Line line, Nano
 void run_shared_worker(Host& host, std::span<const std::unique_ptr<LaneCore>> lanes, Worker& worker,
                        int cpus) noexcept {
   FairShare& fair_share = host.fair_share;
-  Idler idler(host.shared_parker, most_spinners(cpus));
+  Idler idler(host.shared_parker, most_spinners(cpus), host.wakeups);
   const auto ready = [&] { return !fair_share.empty() || host.stopping.load(); };
   for (Nanos time = now(); !host.stopping.load();) {
     const auto turn = fair_share.begin_turn();
     if (!turn) {
-      if (!idler.spin(time, ready)) {
+      if (!idler.start_spinning() || !idler.spin(time, ready)) {
         idler.sleep(time, host.shared_workers, never, ready);
       }
       time = now();

@@ -50,13 +50,13 @@ TEST(Drain, ForATimeSaysWhetherTheWorkEnded) {
   rig.gate.open();
 }
 
-TEST(Drain, OfOneLaneIgnoresTheOthersAndMayBeCalledFromThem) {
+TEST(Drain, OfOneLaneIgnoresTheOthers) {
   const Rig rig({.partitions = 3});
   rig.occupy();
   std::atomic<int> ran = 0;
   const Lane other = rig.executor.lane(1);
   post_many(other, 50, counting(ran));
-  rig.executor.lane(2).run(Job([&] { other.drain(); })).get();
+  other.drain();
   EXPECT_EQ(ran, 50);
 }
 

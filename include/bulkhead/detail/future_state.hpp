@@ -15,7 +15,14 @@
 namespace bulkhead::detail {
 
 class ErrorSink;
+class Host;
 class LaneCore;
+
+/// Where a future's task is. Either may dangle: they are only compared with the waiter's own.
+struct Origin {
+  const Host* executor = nullptr;
+  const LaneCore* lane = nullptr;
+};
 
 /// What to call when a future becomes ready.
 struct Continuation {
@@ -35,7 +42,7 @@ struct FutureState : Task {
 };
 
 BULKHEAD_API bool is_ready(FutureState& state) noexcept;
-BULKHEAD_API void wait(FutureState& state, LaneCore* lane);
+BULKHEAD_API void wait(FutureState& state, Origin origin);
 BULKHEAD_API bool wait_for(FutureState& state, Duration patience) noexcept;
 /// False if the future is ready, in which case `continuation` will not be called.
 BULKHEAD_API bool attach(FutureState& state, Continuation& continuation) noexcept;

@@ -17,7 +17,7 @@
 // A submission has two steps, so that a full lane refuses before the callable is touched.
 namespace bulkhead::detail {
 
-class Core;
+class ThreadContext;
 
 /// The ring cell that a submitter means to fill, as it last saw it.
 struct Place {
@@ -30,16 +30,17 @@ struct Place {
 struct Submission {
   enum class Mode : std::uint8_t { may_queue, slot_or_nothing };
 
-  Submission(Core* owner, LaneCore* chosen, const Key* routed_by, const TaskOptions* settings,
+  Submission(Host* owner, LaneCore* chosen, const Key* routed_by, const TaskOptions* settings,
              Mode queueing) noexcept
-      : core(owner), lane(chosen), key(routed_by), options(settings), mode(queueing) {}
+      : executor(owner), lane(chosen), key(routed_by), options(settings), mode(queueing) {}
 
-  Core* core;
+  Host* executor;
   LaneCore* lane;              // Null until it is routed.
   const Key* key;              // May be null.
   const TaskOptions* options;  // Null means the defaults.
   Mode mode;
   bool in_bulk = false;  // The caller wakes the lane afterwards, with `finish_bulk`.
+  ThreadContext* context;
   void* record;
   Place place;
 };

@@ -105,9 +105,11 @@ class Box {
   }
 
  private:
+  // NOLINTBEGIN(bugprone-sizeof-expression): T may be a pointer.
   static constexpr bool in_place = sizeof(T) <= Room && alignof(T) <= cache_line;
   using Stored = std::conditional_t<in_place, T, void*>;
   alignas(Stored) std::byte bytes_[sizeof(Stored)];
+  // NOLINTEND(bugprone-sizeof-expression)
 };
 
 /// Leaves space in the largest record for a header and a result.
