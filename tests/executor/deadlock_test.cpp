@@ -1,10 +1,13 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <atomic>
 #include <optional>
+#include <stop_token>
 #include <vector>
 
 #include "support/rig.hpp"
+#include "support/threads.hpp"
 
 namespace bulkhead::test {
 namespace {
@@ -132,6 +135,72 @@ TEST(WouldDeadlock, WhenEveryWorkerWaitsForItsOwnLaneTheLastThrowsAndTheRestGoOn
   ASSERT_TRUE(rig.gate.reached_by(3));
   rig.finish();
   EXPECT_EQ(std::ranges::count(thrown.entries(), Reason::would_deadlock), 1);
+}
+
+TEST(WouldDeadlock, NestedWaitsWorkUpToTheLanesSlotsAndThrowBeyond) {
+  for_each_staffing(3, 5, [](Rig& rig) {
+    const std::function<void(int)> nest = [&](int depth) {
+      if (depth > 0) {
+        rig.lane.run(Job([&nest, depth] { nest(depth - 1); })).get();
+      }
+    };
+    for (int round = 0; round < 20; ++round) {
+      EXPECT_EQ(from_a_task(rig.lane, [&] { nest(2); }), Reason::none);
+      EXPECT_EQ(from_a_task(rig.lane, [&] { nest(3); }), Reason::would_deadlock);
+      rig.lane.drain();
+    }
+  });
+}
+
+TEST(WouldDeadlock, IsNotThrownBesideATaskWhoseOwnWaitWillRunOut) {
+  const Rig rig(2, 1);
+  const Gate queue_is_full;
+  std::atomic<pid_t> impatient = 0;
+  must(rig.lane.post(Job([&, wait = queue_is_full.task()] {
+    wait();
+    impatient = gettid();
+    (void)rig.lane.post(nothing, {.wait_for_room = 5 * a_moment});
+  })));
+  const Job waits_for_the_queued_task = [&] {
+    Future<void> queued = rig.lane.run(nothing);
+    queue_is_full.open();
+    EXPECT_TRUE(eventually([&] { return is_asleep(impatient); }));
+    queued.get();
+  };
+  EXPECT_EQ(from_a_task(rig.lane, waits_for_the_queued_task), Reason::none);
+  rig.finish();
+}
+
+TEST(WouldDeadlock, ACallbackOfADroppedTaskCannotDrainAnotherLane) {
+  Rig rig({.partitions = 2});
+  const Lane other = rig.executor.lane(1);
+  rig.lane.pause();
+  other.pause();
+  Reason thrown = Reason::none;
+  rig.lane.run(nothing).on_done(
+      [&](Future<void>) { thrown = reason_thrown_by([&] { other.drain(); }); });
+  must(other.post(nothing));
+  rig.executor.reset();
+  EXPECT_EQ(thrown, Reason::would_deadlock);
+}
+
+TEST(WouldDeadlock, ATasksStopCallbackCannotDrain) {
+  for (const bool by_grace : {false, true}) {
+    Rig rig(1, 0);
+    const std::stop_source source;
+    Reason thrown = Reason::none;
+    const std::function<void(std::stop_token)> task = [&,
+                                                       wait = rig.gate.task()](const auto& token) {
+      const std::stop_callback callback(
+          token, [&] { thrown = reason_thrown_by([&] { rig.executor.drain_for(0s); }); });
+      wait();
+    };
+    must(rig.lane.post(task, {.stop = source.get_token()}));
+    ASSERT_TRUE(rig.gate.reached_by(1));
+    by_grace ? (void)rig.executor.shutdown(0s) : (void)source.request_stop();
+    EXPECT_EQ(thrown, Reason::would_deadlock);
+    rig.release();
+  }
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <atomic>
 #include <memory>
 #include <optional>
@@ -287,6 +288,46 @@ TEST(Destructor, MayRunInTheCallbackOfAnyEnding) {
     }
     EXPECT_TRUE(threads.end());
   }
+}
+
+TEST(Reset, MakesEveryFutureReadyBeforeItRunsACallback) {
+  Rig rig({.partitions = 2});
+  const Lane other = rig.executor.lane(1);
+  rig.lane.pause();
+  other.pause();
+  std::vector<Future<void>> later;
+  std::size_t ready = 0;
+  rig.lane.run(nothing).on_done(
+      [&](Future<void>) { ready = std::ranges::count_if(later, &Future<void>::ready); });
+  later.push_back(rig.lane.run(nothing));
+  later.push_back(other.run(nothing));
+  rig.executor.reset();
+  EXPECT_EQ(ready, 2U);
+}
+
+TEST(Grace, ThatRunsOutNamesALaneThatIsStuckInACallback) {
+  Rig rig(1, 1);
+  rig.lane.pause();
+  rig.lane.run(nothing).on_done([wait = rig.gate.task()](Future<void>) { wait(); });
+  rig.lane.resume();
+  ASSERT_TRUE(rig.gate.reached_by(1));
+  EXPECT_EQ(rig.executor.shutdown(0s).stuck, std::vector<std::string>{"db"});
+}
+
+TEST(Destructor, FromATaskLetsAThreadThatIsAlreadyInDrainReturn) {
+  const NewThreads threads;
+  for (int round = 0; round < 20; ++round) {
+    auto owner = std::make_unique<Executor>();
+    const Executor& executor = *owner;
+    const Gate gate;
+    must(executor.post(Job([&owner, wait = gate.task()] {
+      wait();
+      owner.reset();
+    })));
+    const BlockedCall drainer([&] { executor.drain(); });
+    gate.open();
+  }
+  EXPECT_TRUE(threads.end());
 }
 
 }  // namespace

@@ -102,5 +102,32 @@ TEST(ParallelTaskInALaneShortOfWorkers, TakesNoWorkerThatAnotherSlotCouldNeed) {
   rig.lane.run(Job([] { EXPECT_EQ(threads_in_a_loop(2).size(), 2U); }), {.weight = 3}).get();
 }
 
+TEST(ParallelTaskThatOverruns, GivesItsHelpersBackWithItsSlots) {
+  const Rig rig({.lanes = {{.name = "db", .max_concurrency = 4, .spare_workers = 1}}});
+  for (const Duration timeout : {Duration(0s), Duration(a_moment)}) {
+    const Gate gate;
+    EXPECT_EQ(outcome(rig.lane.run(gate.task(), {.weight = 4, .timeout = timeout})),
+              Reason::timed_out);
+    post_many(rig.lane, 4, gate.task());
+    EXPECT_TRUE(gate.reached_by(5));
+    gate.open();
+    rig.lane.drain();
+  }
+}
+
+TEST_F(ParallelTask, AHelperThatWaitsForTheLaneItsTaskFillsIsToldWouldDeadlock) {
+  Log<Reason> thrown;
+  const Job task = [&, meet = rig.gate.task()] {
+    parallel_loop(2, [&] {
+      meet();
+      thrown.add(reason_thrown_by([&] { rig.lane.run(nothing).get(); }));
+    });
+  };
+  must(rig.lane.post(task, {.weight = 4}));
+  ASSERT_TRUE(rig.gate.reached_by(2));
+  rig.release();
+  EXPECT_EQ(thrown.entries(), std::vector(2, Reason::would_deadlock));
+}
+
 }  // namespace
 }  // namespace bulkhead::test

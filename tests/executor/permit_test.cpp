@@ -244,5 +244,46 @@ TEST(Permit, ThatIsHeldDoesNotUseUpAGraceOrMakeItsLaneStuck) {
   EXPECT_TRUE(report.stuck.empty());
 }
 
+TEST(Permit, ShutdownDoesNotWaitForATaskThatOnlyAHeldPermitCouldUnblock) {
+  for (const std::string_view waiters_lane : {"web", "db"}) {
+    Rig rig({.lanes = {{.name = "db", .max_concurrency = 3}, {.name = "web"}}});
+    const Permit permit = rig.lane.try_acquire({.weight = 2}).value();
+    Future<void> waiter = rig.executor.lane(waiters_lane).run(Job([&] {
+      (void)rig.lane.acquire({.weight = 2}).get();
+    }));
+    rig.executor.shutdown();
+    EXPECT_EQ(outcome_now(waiter), Reason::closed);
+  }
+}
+
+TEST(Permit, ShutdownKeepsWhatWaitsForAPermitThatARunningTaskHolds) {
+  Rig rig({.lanes = {{.name = "db"}, {.name = "web"}}});
+  must(rig.executor.lane("web").post(Job([&, wait = rig.gate.task()] {
+    const Permit permit = rig.lane.try_acquire().value();
+    wait();
+  })));
+  ASSERT_TRUE(rig.gate.reached_by(1));
+  Future<void> waiting = rig.lane.run(nothing);
+  const BlockedCall ending([&] { rig.executor.shutdown(); });
+  rig.gate.open();
+  EXPECT_EQ(outcome(waiting), Reason::none);
+}
+
+TEST(Permit, ItsCallbackMayWaitForWorkBehindAnotherPermitsCallback) {
+  const Rig rig(1, 5);
+  const Rig other(1, 5);
+  Permit held = rig.lane.try_acquire().value();
+  Log<Reason> outcomes;
+  rig.lane.acquire().on_done([&](Future<Permit> granted) {
+    granted.get().release();
+    outcomes.add(outcome(rig.lane.run(nothing)));
+    other.lane.acquire().get().release();
+    EXPECT_TRUE(other.executor.drain_for(patience));
+  });
+  rig.lane.acquire().on_done([&](Future<Permit> granted) { outcomes.add(outcome(granted)); });
+  held.release();
+  EXPECT_EQ(outcomes.entries(), std::vector(2, Reason::none));
+}
+
 }  // namespace
 }  // namespace bulkhead::test

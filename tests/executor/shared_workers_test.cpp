@@ -211,5 +211,16 @@ TEST(FairShare, AQuietLaneDoesNotWaitOutATurnThatBeganWithShortTasks) {
   }
 }
 
+TEST(FairShare, TimeThatNobodyElseWantedIsNotHeldAgainstALane) {
+  const NewThreads threads;
+  const Rig rig({.lanes = {{.name = "noisy", .workers = 0}, {.name = "quiet", .workers = 0}},
+                 .shared_workers = 1});
+  rig.executor.lane("quiet").run(Job([] { std::this_thread::sleep_for(10 * a_moment); })).get();
+  ASSERT_TRUE(threads.fall_asleep());
+  post_many(rig.lane, 50, rig.gate.task());
+  ASSERT_TRUE(rig.gate.reached_by(1));
+  expect_quiet_lane_to_go_next(rig);
+}
+
 }  // namespace
 }  // namespace bulkhead::test
