@@ -6,10 +6,12 @@
 #include <bulkhead/detail/task.hpp>
 
 #include <atomic>
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <mutex>
+#include <thread>
 #include <type_traits>
 #include <typeinfo>
 #include <utility>
@@ -69,6 +71,38 @@ class AsioOperation : public Continuation, public Pooled {
   AsioOperation* older_ = nullptr;  // Among the enrolled.
   AsioOperation* newer_ = nullptr;
   std::shared_ptr<Mailbox> closed_mailbox_;  // Takes over from the context as an owner.
+};
+
+/// On one CPU the woken loop can preempt a worker after every tiny task, so that no batch forms and
+/// each task costs two context switches. Yielding lets the worker go on. But it can cost the loop a
+/// scheduler slice, so it starts only after a fast run of such wake-ups, and stops at a slow one.
+class Lockstep {
+ public:
+  /// Call it before taking each batch.
+  void avoid(bool overtook_sender) noexcept {
+    if (!overtook_sender) {
+      run_ = 0;
+      return;
+    }
+    const auto now = std::chrono::steady_clock::now();
+    const auto gap = now - std::exchange(last_, now);
+    if (run_ < long_run) {
+      run_ = gap < few_switches ? run_ + 1 : 0;
+    } else if (gap < one_round) {
+      std::this_thread::yield();
+    } else {
+      run_ = 0;
+    }
+  }
+
+ private:
+  static constexpr int long_run = 16;
+  static constexpr std::chrono::microseconds few_switches{10};
+  // Several hundred tiny tasks there and back.
+  static constexpr std::chrono::microseconds one_round{100};
+
+  int run_ = 0;
+  std::chrono::steady_clock::time_point last_;
 };
 
 class Mailbox : public std::enable_shared_from_this<Mailbox> {
@@ -175,6 +209,9 @@ class Mailbox : public std::enable_shared_from_this<Mailbox> {
   }
 
   void deliver_batch(net::io_context& loop) {
+    // Only one batch is posted at a time, so `lockstep_` needs no lock.
+    const bool overtook_sender = !std::unique_lock(posting_, std::try_to_lock);
+    lockstep_.avoid(overtook_sender);
     {
       const std::lock_guard lock(lists_);
       AsioOperation* const last = take_arrived();
@@ -242,6 +279,7 @@ class Mailbox : public std::enable_shared_from_this<Mailbox> {
   AsioOperation* first_ready_ = nullptr;
   AsioOperation* last_ready_ = nullptr;
   bool helper_posted_ = false;
+  Lockstep lockstep_;
 };
 
 /// Ties a mailbox to the life of a context.
