@@ -48,14 +48,18 @@ struct Document {
 
 namespace {
 
+constexpr std::size_t longest_quote = 80;
+
 std::string written(const toml::node& node) {
+  // Letters stay readable. The control characters beyond ASCII start with one of these bytes.
+  const bool harmless = node.value_or(std::string()).find_first_of("\xC2\xE2") == std::string::npos;
   std::ostringstream out;
-  out << toml::toml_formatter(node, toml::format_flags::allow_unicode_strings);
+  out << toml::toml_formatter(
+      node, harmless ? toml::format_flags::allow_unicode_strings : toml::format_flags::none);
   return std::move(out).str();
 }
 
 std::string described(const toml::node& node) {
-  constexpr std::size_t longest_quote = 80;
   if (!node.is_value()) {
     return node.is_array() ? "a list" : "a table";
   }
@@ -76,6 +80,39 @@ void check_size(std::size_t bytes, const std::string& source) {
   if (bytes > max_config_bytes) {
     throw ConfigError(source, 0, "", "larger than the limit of 16 MB");
   }
+}
+
+/// toml++ recurses once for each part of a dotted key, until the stack runs out. Many dots in a
+/// row are no key, and a list of dotted strings has commas.
+void check_depth(std::string_view text, const std::string& source) {
+  constexpr std::size_t most_dots = 256;
+  std::size_t line = 1;
+  std::size_t dots = 0;
+  char previous = '\n';
+  for (const char byte : text) {
+    line += byte == '\n' ? 1 : 0;
+    dots = byte == '\n' || byte == ',' ? 0 : dots + (byte == '.' && previous != '.' ? 1 : 0);
+    previous = byte;
+    if (dots > most_dots) {
+      throw ConfigError(source, line, "", "a dotted key has more than 256 parts");
+    }
+  }
+}
+
+/// The parser's own words do not name the commonest slip: a value without straight quotes.
+std::string hint_for(std::string_view text, const toml::parse_error& error) {
+  for (std::size_t line = 1; line < error.source().begin.line; ++line) {
+    text.remove_prefix(text.find('\n') + 1);
+  }
+  text = text.substr(0, text.find_first_of("\r\n"));
+  const std::size_t sign = text.find('=');
+  if (sign == std::string_view::npos || text.size() > longest_quote ||
+      text.find_first_of("\"'", sign) != std::string_view::npos ||
+      error.description().find("redefine") != std::string_view::npos) {
+    return "";
+  }
+  return std::string("; in `").append(text).append(
+      "`, a name, duration or size needs straight quotes, and a number no commas");
 }
 
 }  // namespace
@@ -109,13 +146,15 @@ Value Value::load(const std::filesystem::path& file) {
 
 Value Value::parse(std::string_view text, std::string source) {
   check_size(text.size(), source);
+  check_depth(text, source);
   try {
     toml::table root = toml::parse(text);
     auto document = std::make_shared<Document>(Document{std::move(source), std::move(root)});
     return Value({document, &document->root, ""});
   } catch (const toml::parse_error& error) {
-    throw ConfigError(source, error.source().begin.line, "",
-                      "not valid TOML: " + std::string(error.description()));
+    throw ConfigError(
+        source, error.source().begin.line, "",
+        "not valid TOML: " + std::string(error.description()) + hint_for(text, error));
   }
 }
 

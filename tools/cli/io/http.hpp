@@ -1,0 +1,22 @@
+#pragma once
+
+#include <chrono>
+#include <functional>
+#include <optional>
+#include <string>
+
+namespace bulkhead::cli {
+
+/// Adds "http://" if the address has no scheme, and "/metrics" if it has no path. Throws
+/// `std::invalid_argument` if it is not an HTTP or HTTPS address.
+std::string metrics_url(const std::string& address);
+
+/// The URL without its user and password, for messages.
+std::string public_url(const std::string& url);
+
+/// The body of a 200 reply. Anything else throws a `std::runtime_error` that names the URL and
+/// the cause. Empty if `give_up`, which is asked about once a second, says so.
+std::optional<std::string> http_get(const std::string& url, std::chrono::nanoseconds timeout,
+                                    std::function<bool()> give_up = {});
+
+}  // namespace bulkhead::cli

@@ -1,0 +1,106 @@
+#include "load/observe_trace.hpp"
+
+#include "load/records.hpp"
+#include "text/format.hpp"
+
+#include <map>
+#include <queue>
+
+namespace bulkhead::cli {
+namespace {
+
+/// How long a task runs, as measured or, if it never finished, as planned.
+Time run_time(const Record& record, const Tenant& tenant) {
+  return std::max(record.started() ? record.end - record.start : Time(0),
+                  tenant.cpu + tenant.block);
+}
+
+Traffic traffic_of(const Records& records, const Scenario& scenario, const LanePlan& lane) {
+  Traffic traffic{.tasks = static_cast<double>(records.size())};
+  double run = 0;
+  double slot_time = 0;
+  Time most_patient{};
+  for (const Record* record : records) {
+    const Tenant& tenant = scenario.tenants[record->tenant];
+    const double seconds = in_seconds(run_time(*record, tenant));
+    run += seconds;
+    slot_time += seconds * tenant.weight;
+    traffic.cpu_seconds += in_seconds(tenant.cpu) / traffic.tasks;
+    traffic.heaviest_weight = std::max(traffic.heaviest_weight, tenant.weight);
+    const Time max_wait = tenant.max_wait.value_or(lane.max_wait.value_or(Time::max()));
+    most_patient =
+        std::max(most_patient, std::min(max_wait, tenant.deadline.value_or(Time::max())));
+  }
+  traffic.run_seconds = ratio(run, traffic.tasks);
+  traffic.weight = std::max(1.0, ratio(slot_time, run));
+  traffic.max_wait_seconds = most_patient == Time::max() ? 0 : in_seconds(most_patient);
+  return traffic;
+}
+
+/// Replays the arrivals on the lane's slots with no limit on its queue.
+double peak_backlog(const Records& records, const Scenario& scenario, int slots) {
+  using Release = std::pair<Time, int>;
+  std::priority_queue<Release, std::vector<Release>, std::greater<>> running;
+  Level waiting;
+  Time start{};
+  int free = slots;
+  for (const Record* record : records) {
+    const Tenant& tenant = scenario.tenants[record->tenant];
+    const int weight = std::min(tenant.weight, slots);
+    start = std::max(start, record->arrival);
+    for (; free < weight; running.pop()) {
+      start = std::max(start, running.top().first);
+      free += running.top().second;
+    }
+    free -= weight;
+    // What starts after the last arrival cannot change the peak, and must not overflow.
+    running.emplace(std::min(start + run_time(*record, tenant), scenario.duration), weight);
+    waiting.add_span(record->arrival, start);
+  }
+  return waiting.peak();
+}
+
+LaneLoad load_of(const Records& records, const Scenario& scenario, const LanePlan& lane) {
+  LaneLoad load{.name = lane.name,
+                .is_partition = lane.is_partition,
+                .size = lane.size,
+                .traffic = traffic_of(records, scenario, lane),
+                .peak_backlog = peak_backlog(records, scenario, lane.size.max_concurrency)};
+  Level slots;
+  std::map<std::uint32_t, Records> by_tenant;
+  for (const Record* record : records) {
+    by_tenant[record->tenant].push_back(record);
+    load.refused += record->reason == Reason::queue_full ? 1 : 0;
+    load.expired += record->reason == Reason::expired ? 1 : 0;
+    load.too_heavy += record->reason == Reason::bad_weight ? 1 : 0;
+    if (record->started()) {
+      slots.add_span(record->start, record->end, scenario.tenants[record->tenant].weight);
+    }
+  }
+  load.peak_slots = slots.peak();
+  for (const auto& [tenant, own] : by_tenant) {
+    const Traffic traffic = traffic_of(own, scenario, lane);
+    if (traffic.slot_seconds() > load.hot_key_traffic.slot_seconds()) {
+      load.hot_key = scenario.tenants[tenant].name;
+      load.hot_key_traffic = traffic;
+    }
+  }
+  return load;
+}
+
+}  // namespace
+
+Observation observe(const Scenario& scenario, const std::vector<LanePlan>& lanes,
+                    const Trace& trace) {
+  Observation observation{.executor = scenario.options.name,
+                          .seconds = in_seconds(scenario.duration),
+                          .shared_workers = scenario.options.shared_workers};
+  for (const Records& records : split_by(trace, &Record::lane, lanes.size())) {
+    const LanePlan& lane = lanes[observation.lanes.size()];
+    observation.partitions += lane.is_partition ? 1 : 0;
+    observation.lanes.push_back(load_of(records, scenario, lane));
+  }
+  return observation;
+}
+
+}  // namespace bulkhead::cli

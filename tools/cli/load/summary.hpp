@@ -1,0 +1,25 @@
+#pragma once
+
+#include "load/result.hpp"
+#include "load/trace.hpp"
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+// From played traces to a result.
+namespace bulkhead::cli {
+
+inline constexpr std::string_view own_run = "lanes";
+
+/// Own and shared workers, without spares.
+int thread_count(const Scenario& scenario, const std::vector<LanePlan>& lanes);
+
+/// Starts a result with the run on the scenario's own executor.
+LoadResult summarize(const Scenario& scenario, const std::vector<LanePlan>& lanes,
+                     const Trace& trace);
+
+void add_run(LoadResult& result, std::string_view name, const Scenario& scenario,
+             const std::vector<LanePlan>& lanes, const Trace& trace);
+
+}  // namespace bulkhead::cli

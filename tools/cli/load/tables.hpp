@@ -1,0 +1,21 @@
+#pragma once
+
+#include "load/result.hpp"
+#include "text/table.hpp"
+
+#include <string>
+#include <vector>
+
+// A result in tables and sentences, for the terminal and the report alike.
+namespace bulkhead::cli {
+
+/// These hold the worst `limit` rows, with the runs side by side.
+Table lane_table(const LoadResult& result, std::size_t limit);
+Table tenant_table(const LoadResult& result, std::size_t limit);
+
+/// The load as a whole, then one for each run.
+std::vector<std::string> summary_sentences(const LoadResult& result);
+
+std::string result_text(const LoadResult& result);
+
+}  // namespace bulkhead::cli

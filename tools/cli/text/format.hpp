@@ -1,0 +1,34 @@
+#pragma once
+
+#include <chrono>
+#include <string>
+#include <string_view>
+
+// Names and figures for people to read.
+namespace bulkhead::cli {
+
+inline double in_seconds(std::chrono::duration<double> time) { return time.count(); }
+
+/// With control characters, invisible ones and bytes that are not UTF-8 spelled out, such as
+/// "\x1b", so that the text cannot drive a terminal.
+std::string printable(std::string_view text);
+
+/// As `printable`, with the middle left out of a long name.
+std::string short_name(std::string_view name);
+
+/// Three significant digits and a unit: "1.25 ms".
+std::string time_text(double seconds);
+
+/// "0.42", "7.5" or "12,345".
+std::string number_text(double number);
+
+/// "12%" for 0.12. Only 0 gives "0%", and only 1 gives "100%".
+std::string percent_text(double ratio);
+
+/// `part / whole`, or 0 if there is no whole.
+inline double ratio(double part, double whole) { return whole > 0 ? part / whole : 0; }
+
+/// Breaks at spaces into lines that start with `indent`.
+std::string wrapped(std::string_view text, std::string_view indent);
+
+}  // namespace bulkhead::cli

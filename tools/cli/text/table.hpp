@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace bulkhead::cli {
+
+struct Column {
+  std::string heading{};
+  bool is_text = false;  ///< Text goes to the left, and figures to the right.
+  std::string group{};   ///< Starts a group of columns, under this title.
+};
+
+/// Its cells must be `printable` already.
+struct Table {
+  std::vector<Column> columns{};
+  std::vector<std::vector<std::string>> rows{};
+};
+
+/// Aligned lines, with the headings first. Columns past `width` are left out.
+std::vector<std::string> text_lines(const Table& table, std::size_t width = std::string::npos);
+
+std::string table_text(const Table& table);
+
+std::string html_table(const Table& table);
+
+/// For an element's content or a quoted attribute.
+std::string html_escaped(std::string_view text);
+
+}  // namespace bulkhead::cli
