@@ -171,9 +171,10 @@ TEST(WouldDeadlock, IsNotThrownBesideATaskWhoseOwnWaitWillRunOut) {
   rig.finish();
 }
 
-TEST(WouldDeadlock, ACallbackOfADroppedTaskCannotDrainAnotherLane) {
+TEST(WouldDeadlock, NeitherATaskNorACallbackMayDrainAnotherLane) {
   Rig rig({.partitions = 2});
   const Lane other = rig.executor.lane(1);
+  EXPECT_EQ(from_a_task(rig.lane, [&] { other.drain(); }), Reason::would_deadlock);
   rig.lane.pause();
   other.pause();
   Reason thrown = Reason::none;

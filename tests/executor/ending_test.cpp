@@ -52,7 +52,7 @@ TEST(Drain, ForATimeSaysWhetherTheWorkEnded) {
 }
 
 TEST(Drain, OfOneLaneIgnoresTheOthers) {
-  const Rig rig({.partitions = 3});
+  const Rig rig({.partitions = 2});
   rig.occupy();
   std::atomic<int> ran = 0;
   const Lane other = rig.executor.lane(1);
