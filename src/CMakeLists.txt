@@ -20,6 +20,8 @@ if(BUILD_SHARED_LIBS)
 else()
   target_link_options(bulkhead INTERFACE LINKER:-z,nodelete)
 endif()
+# Merging narrow loads into wide ones stalls on the stores that were just made.
+target_compile_options(bulkhead PRIVATE -fno-tree-slp-vectorize)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   target_compile_options(bulkhead PRIVATE -mcx16 -mprfchw)
 endif()

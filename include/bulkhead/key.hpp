@@ -41,7 +41,7 @@ class Key {
  private:
   std::string_view text_;
   std::int64_t integer_ = 0;
-  std::array<char, 20> digits_{};
+  std::array<char, 20> digits_;  // Unset for a string, which is the common case.
   std::uint8_t digit_count_ = 0;
 };
 

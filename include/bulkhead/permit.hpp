@@ -19,7 +19,8 @@ struct Grant {
   int weight = 0;
 };
 
-BULKHEAD_API void release(const Grant& grant) noexcept;
+/// Empties `grant` before it runs any callback.
+BULKHEAD_API void release(Grant& grant) noexcept;
 }  // namespace detail
 
 /// Slots of a lane, held with no thread: for asynchronous I/O. It counts as an active task.
@@ -30,7 +31,8 @@ class [[nodiscard]] Permit {
  public:
   /// Holds nothing.
   Permit() noexcept = default;
-  explicit Permit(const detail::Grant& grant) noexcept : grant_(grant) {}
+  Permit(detail::LaneCore& lane, int weight, std::uint64_t ticket, detail::Watched* timer) noexcept
+      : grant_{&lane, timer, ticket, weight} {}
   Permit(Permit&& other) noexcept : grant_(std::exchange(other.grant_, {})) {}
 
   Permit& operator=(Permit&& other) noexcept {
@@ -44,7 +46,7 @@ class [[nodiscard]] Permit {
   /// Frees the slots, and may run the callbacks of permits that waited for them. Repeatable.
   void release() noexcept {
     if (grant_.lane != nullptr) {
-      detail::release(std::exchange(grant_, {}));
+      detail::release(grant_);
     }
   }
 

@@ -18,46 +18,48 @@ namespace {
   return submission.lane != nullptr;
 }
 
-[[gnu::noinline]] Admission refuse_route(const Submission& submission) noexcept {
-  Core& core = Core::of(*submission.executor);
-  core.bad_routes.fetch_add(1, relaxed);
-  return {core.no_lane, Reason::bad_route};
-}
-
-[[gnu::noinline]] Admission prepare_in_full(Submission& submission, std::size_t lines) {
-  if (const Reason reason = check(submission); reason != Reason::none) {
-    return refuse(submission, reason);
+[[gnu::noinline]] Reason prepare_in_full(Submission& submission, std::size_t lines) {
+  const Reason reason = check(submission);
+  if (reason == Reason::none) {
+    submission.context = &ThreadContext::get();
+    submission.record = submission.context->allocate(lines);
   }
-  submission.context = &ThreadContext::get();
-  submission.record = submission.context->allocate(lines);
-  return {submission.lane->spec.name, Reason::none};
+  return reason;
 }
 
 // The common case calls nothing, so it saves no registers.
-[[gnu::always_inline]] inline Admission prepare_routed(Submission& submission, std::size_t lines) {
+[[gnu::always_inline]] inline Reason prepare_routed(Submission& submission, std::size_t lines) {
   ThreadContext* context = ThreadContext::existing();
-  if (submission.options != nullptr || context == nullptr || context->cache(lines).empty() ||
-      !find_easy_place(submission, 1)) [[unlikely]] {
+  if (submission.options != nullptr || context == nullptr || tsan::present()) [[unlikely]] {
+    return prepare_in_full(submission, lines);
+  }
+  RecordCache& cache = context->cache(lines);
+  if (!find_easy_place(submission, 1) || cache.empty()) [[unlikely]] {
     return prepare_in_full(submission, lines);
   }
   submission.context = context;
-  submission.record = context->cache(lines).take(lines);
-  return {submission.lane->spec.name, Reason::none};
+  submission.record = cache.take(lines);
+  return Reason::none;
 }
 
-[[gnu::noinline]] Admission route_and_prepare(Submission& submission, std::size_t lines) {
-  return route(submission) ? prepare_routed(submission, lines) : refuse_route(submission);
+[[gnu::noinline]] Reason route_and_prepare(Submission& submission, std::size_t lines) {
+  return route(submission) ? prepare_routed(submission, lines) : Reason::bad_route;
 }
 
 }  // namespace
 
-Admission prepare(Submission& submission, std::size_t lines) {
+Reason prepare(Submission& submission, std::size_t lines) {
   return submission.lane != nullptr ? prepare_routed(submission, lines)
                                     : route_and_prepare(submission, lines);
 }
 
-Admission refuse_empty(Submission& submission) noexcept {
-  return route(submission) ? refuse(submission, Reason::empty_task) : refuse_route(submission);
+Admission refuse(Submission& submission, Reason reason) noexcept {
+  if (reason != Reason::bad_route && route(submission)) {
+    return count_refusal(submission, reason, false);
+  }
+  Core& core = Core::of(*submission.executor);
+  core.bad_routes.fetch_add(1, relaxed);
+  return {core.no_lane, Reason::bad_route};
 }
 
 }  // namespace detail

@@ -19,7 +19,7 @@ Reason check_time(const TaskOptions& options) noexcept {
   if (options.stop.stop_requested()) {
     return Reason::cancelled;
   }
-  return options.deadline && now() >= deadline_of(options) ? Reason::expired : Reason::none;
+  return has_passed(deadline_of(options)) ? Reason::expired : Reason::none;
 }
 
 bool waits_for_room(const Submission& submission) noexcept {
@@ -101,7 +101,7 @@ class Attempt {
     if (Watched* watched = Watched::from(&entry_)) {
       const Nanos max_wait = options_.max_wait ? options_.max_wait->count() : lane_.spec.max_wait;
       if (max_wait != never || watched->deadline != never) {
-        const Nanos time = now();
+        const Nanos time = max_wait != never ? now() : recently();
         watched->start_by = std::min(after(time, max_wait), watched->deadline);
         ring_by_ = watched->start_by == never ? never : alarm_time(time, watched->start_by);
       }
@@ -147,6 +147,8 @@ class Attempt {
   Nanos ring_by_ = never;
 };
 
+}  // namespace
+
 Admission count_refusal(const Submission& submission, Reason reason, bool key_counted) noexcept {
   // Refusals come in floods while the workers, who set the sampling rate, may be stuck.
   constexpr std::uint64_t counted_exactly = 256;
@@ -166,8 +168,6 @@ Admission count_refusal(const Submission& submission, Reason reason, bool key_co
   return verdict;
 }
 
-}  // namespace
-
 Reason find_exact_place(Submission& submission, int weight) noexcept {
   LaneCore& lane = *submission.lane;
   return lane.queue.find_place(submission.place, weight,
@@ -175,8 +175,20 @@ Reason find_exact_place(Submission& submission, int weight) noexcept {
                                [&] { return Frame::inside(lane.host); });
 }
 
-Admission refuse(Submission& submission, Reason reason) noexcept {
-  return count_refusal(submission, reason, false);
+// Two cores that take turns at the tail pay a cache miss each for every task. If the loser waits,
+// the winner gets a run of tasks for one miss.
+Reason publish_after_lost_race(Submission& submission, int weight, Task* entry) noexcept {
+  constexpr Nanos first_wait = 2 * microsecond;
+  constexpr Nanos longest_wait = 8 * microsecond;
+  for (Nanos wait = first_wait;; wait = std::min(2 * wait, longest_wait)) {
+    for (const Nanos until = now() + wait; now() < until;) {
+      cpu_relax();
+    }
+    const Reason reason = find_place(submission, weight);
+    if (reason != Reason::none || submission.lane->queue.publish(submission.place, weight, entry)) {
+      return reason;
+    }
+  }
 }
 
 Reason check_with_options(Submission& submission) noexcept {
@@ -221,7 +233,8 @@ Admission commit_with_options(Submission& submission, Task& task, bool is_permit
 
 Admission commit(Submission& submission, Task& task) {
   LaneCore& lane = *submission.lane;
-  if (submission.options != nullptr || lane.watches_all || task.ops->needs_token) {
+  if (submission.options != nullptr || lane.watches_all || task.ops->needs_token ||
+      tsan::present()) {
     return commit_with_options(submission, task, false);
   }
   ThreadContext& context = *submission.context;

@@ -25,8 +25,8 @@ Reason find_exact_place(Submission& submission, int weight) noexcept;
   return find_easy_place(submission, weight) ? Reason::none : find_exact_place(submission, weight);
 }
 
-/// Counts a refusal.
-Admission refuse(Submission& submission, Reason reason) noexcept;
+/// `key_counted` says that the lane's hot keys have already had their chance to see the key.
+Admission count_refusal(const Submission& submission, Reason reason, bool key_counted) noexcept;
 
 /// Checks the options and finds a place. A submission that may wait for room passes when full.
 Reason check_with_options(Submission& submission) noexcept;
@@ -35,15 +35,14 @@ Reason check_with_options(Submission& submission) noexcept;
   return submission.options == nullptr ? find_place(submission, 1) : check_with_options(submission);
 }
 
+Reason publish_after_lost_race(Submission& submission, int weight, Task* entry) noexcept;
+
 /// Publishes `entry` at the place that was found, or at the next if another took it.
 [[gnu::always_inline]] inline Reason publish(Submission& submission, int weight,
                                              Task* entry) noexcept {
-  while (!submission.lane->queue.publish(submission.place, weight, entry)) [[unlikely]] {
-    if (const Reason reason = find_place(submission, weight); reason != Reason::none) {
-      return reason;
-    }
-  }
-  return Reason::none;
+  return submission.lane->queue.publish(submission.place, weight, entry)
+             ? Reason::none
+             : publish_after_lost_race(submission, weight, entry);
 }
 
 /// As `commit`, for any task. `is_permit` says that `task` is a permit's future.

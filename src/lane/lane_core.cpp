@@ -52,12 +52,10 @@ LaneCore::Occupancy LaneCore::occupancy() const noexcept {
   return {reading, static_cast<std::uint64_t>(ended), static_cast<std::uint64_t>(active), slots};
 }
 
-void LaneCore::note_peaks() noexcept {
-  if (queue.load() > static_cast<std::int64_t>(counters.peak_active.current())) {
-    const Occupancy now = occupancy();
-    counters.peak_active.note(now.active);
-    counters.peak_pending.note(now.queue.pending);
-  }
+void LaneCore::measure_peaks() noexcept {
+  const Occupancy now = occupancy();
+  counters.peak_active.note(now.active);
+  counters.peak_pending.note(now.queue.pending);
 }
 
 }  // namespace bulkhead::detail

@@ -85,7 +85,11 @@ class LaneCore final : public Timekeeper::Alarm {
   /// Exact at rest, and within the lane's limits under load.
   [[nodiscard]] Occupancy occupancy() const noexcept;
   /// Call it just before slots are freed, which is when the lane is at its fullest.
-  void note_peaks() noexcept;
+  [[gnu::always_inline]] void note_peaks() noexcept {
+    if (queue.may_hold_more_than(counters.peak_active.current())) {
+      measure_peaks();
+    }
+  }
 
   // Seldom written.
   alignas(cache_line) Host& host;
@@ -116,6 +120,7 @@ class LaneCore final : public Timekeeper::Alarm {
   HotKeys hot_keys;
 
  private:
+  void measure_peaks() noexcept;
   void find_worker(Parker::State idle, FairShare::Line line) noexcept;
   Nanos ring(Nanos time) noexcept override;
 };

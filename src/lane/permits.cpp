@@ -5,6 +5,7 @@
 
 #include <memory>
 #include <new>
+#include <utility>
 
 namespace bulkhead::detail {
 namespace {
@@ -24,53 +25,64 @@ struct FreeRequest {
   }
 };
 
-[[gnu::always_inline]] inline bool take_slots(Submission& submission, Grant& grant) noexcept {
-  const int weight = weight_of(submission);
+[[gnu::always_inline]] inline bool take_slots(Submission& submission, int weight) noexcept {
   Reason reason = check(submission);
   if (reason == Reason::none) {
     reason = publish(submission, weight, nullptr);
   }
-  if (reason != Reason::none) {
-    static_cast<void>(refuse(submission, reason));
-    return false;
+  if (reason != Reason::none) [[unlikely]] {
+    static_cast<void>(count_refusal(submission, reason, false));
   }
-  grant.lane = submission.lane;
-  grant.ticket = submission.place.sum_before + weight;
-  grant.weight = weight;
-  return true;
+  return reason == Reason::none;
 }
 
-std::optional<Permit> hand_out(const Grant& grant) noexcept {
-  grant.lane->ledger.settle_grant(grant.weight);
-  grant.lane->tell_drainers();
-  return std::optional<Permit>(std::in_place, grant);
+std::uint64_t ticket_of(const Submission& submission) noexcept {
+  return submission.place.sum_before + weight_of(submission);
 }
 
-std::optional<Permit> try_acquire_with_limit(Submission& submission) {
+[[gnu::always_inline]] inline std::optional<Permit> hand_out(const Submission& submission,
+                                                             int weight, Watched* timer) noexcept {
+  LaneCore& lane = *submission.lane;
+  lane.ledger.settle_grant(weight);
+  lane.tell_drainers();
+  return std::optional<Permit>(std::in_place, lane, weight, ticket_of(submission), timer);
+}
+
+[[gnu::noinline]] std::optional<Permit> try_acquire_with_limit(Submission& submission, int weight) {
   LaneCore& lane = *submission.lane;
   WatchedOwner timer(&Watched::make(lane, nullptr));
   timer->is_permit = true;
   timer->add_extras().host = lane.host.shared_from_this();
   set_run_limits(*timer, *submission.options);
-  Grant grant;
-  if (!take_slots(submission, grant)) {
+  if (!take_slots(submission, weight)) {
     return std::nullopt;
   }
-  Label(grant.weight).attach_to(*timer);
-  grant.timer = timer.release();
+  Label(weight).attach_to(*timer);
   Aftermath aftermath(lane);
   {
     Section section(aftermath);
-    section.pull_through(grant.ticket);
-    section.start_timer(*grant.timer, now());
+    section.pull_through(ticket_of(submission));
+    section.start_timer(*timer, now());
   }
-  return hand_out(grant);
+  return hand_out(submission, weight, timer.release());
+}
+
+// The executor may be gone on return.
+[[gnu::always_inline]] inline void enter_return(LaneCore& lane, int weight) noexcept {
+  Host& host = lane.host;
+  bool is_late = false;
+  {
+    const Visit visit(ThreadContext::find(), &host);
+    is_late = lane.ledger.return_permit(weight);
+    lane.tell_drainers();
+  }
+  if (is_late) [[unlikely]] {
+    host.add_late_permits(-weight);
+  }
 }
 
 // False if its timeout has already taken the slots back.
-[[gnu::noinline]] bool free_under_lock(const Grant& grant, Aftermath& aftermath) noexcept {
-  LaneCore& lane = *grant.lane;
-  Section section(aftermath);
+bool free_in(Section& section, LaneCore& lane, const Grant& grant) noexcept {
   if (grant.timer != nullptr) {
     if (grant.timer->overran) {
       return false;
@@ -87,15 +99,34 @@ std::optional<Permit> try_acquire_with_limit(Submission& submission) {
   return true;
 }
 
+// By value, because a callback may destroy the permit.
+[[gnu::noinline]] void release_under_lock(LaneCore& lane, Grant grant) noexcept {
+  Aftermath aftermath(lane);
+  bool held = false;
+  {
+    Section section(aftermath);
+    held = free_in(section, lane, grant);
+  }
+  if (held) {
+    enter_return(lane, grant.weight);
+  }
+  if (grant.timer != nullptr && grant.timer->owners.fetch_sub(1) == 1) {
+    grant.timer->destroy();
+  }
+}
+
 }  // namespace
 
 std::optional<Permit> try_acquire(Submission& submission) {
+  const int weight = weight_of(submission);
   if (const TaskOptions* options = submission.options;
       options != nullptr && (options->timeout || options->deadline)) {
-    return try_acquire_with_limit(submission);
+    return try_acquire_with_limit(submission, weight);
   }
-  Grant grant;
-  return take_slots(submission, grant) ? hand_out(grant) : std::nullopt;
+  if (!take_slots(submission, weight)) {
+    return std::nullopt;
+  }
+  return hand_out(submission, weight, nullptr);
 }
 
 Future<Permit> acquire(Submission& submission) {
@@ -113,37 +144,27 @@ Future<Permit> acquire(Submission& submission) {
   }
   // In the backlog, whoever frees its slots grants it.
   Aftermath aftermath(lane);
-  Section(aftermath).pull_through(submission.place.sum_before + weight_of(submission));
+  Section(aftermath).pull_through(ticket_of(submission));
   return {admission, request.release(), {&lane.host, &lane}};
 }
 
-void release(const Grant& grant) noexcept {
-  LaneCore& lane = *grant.lane;
-  Host& host = lane.host;
-  Aftermath aftermath(lane);
+void release(Grant& grant) noexcept {
+  LaneCore& lane = *std::exchange(grant.lane, nullptr);
+  const int weight = grant.weight;
   lane.note_peaks();
-  bool held = true;
   if (grant.timer == nullptr) [[likely]] {
-    lane.counters.note_end(grant.weight);
+    lane.counters.note_end(weight);
+    if (const auto next = lane.queue.free_permit(weight, grant.ticket);
+        next != LaneQueue::Next::needs_lock) [[likely]] {
+      if (next == LaneQueue::Next::entry) {
+        lane.offer_work(FairShare::Line::quiet);
+      }
+      lane.room.notify();
+      enter_return(lane, weight);
+      return;
+    }
   }
-  if (grant.timer == nullptr && lane.queue.free_permit(grant.weight, grant.ticket)) [[likely]] {
-    lane.offer_work(FairShare::Line::quiet);
-    lane.room.notify();
-  } else {
-    held = free_under_lock(grant, aftermath);
-  }
-  bool is_late = false;
-  if (held) {
-    const Visit visit(ThreadContext::find(), &host);
-    is_late = lane.ledger.return_permit(grant.weight);
-    lane.tell_drainers();
-  }
-  if (is_late) {
-    host.add_late_permits(-grant.weight);
-  }
-  if (grant.timer != nullptr && grant.timer->owners.fetch_sub(1) == 1) {
-    grant.timer->destroy();
-  }
+  release_under_lock(lane, grant);
 }
 
 }  // namespace bulkhead::detail

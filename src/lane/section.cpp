@@ -233,19 +233,20 @@ void Section::grant_permit(Watched& watched) noexcept {
   }
   TimerWheel::cancel(watched);
   const Label label = Label::of(watched);
-  Grant grant{.lane = &lane_, .ticket = backlog_.pulled_sum(), .weight = label.weight()};
   const Nanos time = now();
   lane_.counters.drain_rate.note_activity(time);
   if (label.timed()) {
     lane_.counters.queue_wait.add(label.age(time), label.shift());
   }
   if (watched.has_run_limit()) {
-    grant.timer = &watched;
     watched.owners.store(2, relaxed);
     start_timer(watched, time);
   }
   auto& state = static_cast<ResultState<Permit>&>(*watched.task);
-  state.store([&] { return Permit(grant); });
+  state.store([&] {
+    return Permit(lane_, label.weight(), backlog_.pulled_sum(),
+                  watched.has_run_limit() ? &watched : nullptr);
+  });
   watched.announced = announce(state);
   aftermath_.ended_.push(watched);
 }

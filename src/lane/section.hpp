@@ -101,7 +101,7 @@ inline Reason too_late(const Watched& watched) noexcept {
   if (watched.cancelled.load()) {
     return Reason::cancelled;
   }
-  return watched.start_by != never && now() >= watched.start_by ? Reason::expired : Reason::none;
+  return has_passed(watched.start_by) ? Reason::expired : Reason::none;
 }
 
 /// When a lane's alarm should ring for a timer that is set at `time`.

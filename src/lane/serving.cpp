@@ -3,9 +3,11 @@
 #include "lane/context_scope.hpp"
 #include "lane/endings.hpp"
 #include "lane/section.hpp"
+#include "results/promise.hpp"
 
 #include <algorithm>
 #include <mutex>
+#include <optional>
 #include <stop_token>
 #include <utility>
 
@@ -46,14 +48,14 @@ int helper_seats(const LaneCore& lane, const Worker& worker, int weight) noexcep
 std::exception_ptr run_body(LaneCore& lane, Worker& worker, Task& task, Label label,
                             const std::stop_token* token) noexcept {
   const int seats = helper_seats(lane, worker, label.weight());
-  const Nanos start = label.timed() || seats > 0 ? now() : 0;
+  const Nanos start = label.timed() ? now() : 0;
   if (label.timed()) {
     lane.counters.queue_wait.add(label.age(start), label.shift());
     lane.counters.drain_rate.note_activity(start);
     worker.running_since.store(start, relaxed);
   }
   if (seats > 0) {
-    worker.team.open(seats, start);
+    worker.team.open(seats);
     if (!lane.scouting.load()) {
       lane.parker.notify();
     }
@@ -86,11 +88,16 @@ void free_slots(LaneCore& lane, int weight, Aftermath& aftermath) noexcept {
   }
 }
 
-void conclude(LaneCore& lane, Task& task, int weight, Reason reason, std::exception_ptr thrown,
-              Aftermath& aftermath) noexcept {
+// Gives the weight that is left to free, as `execute` does.
+int conclude(LaneCore& lane, Task& task, int weight, Reason reason, std::exception_ptr thrown,
+             Aftermath& aftermath) noexcept {
   lane.counters.note_end(weight);
-  free_slots(lane, weight, aftermath);
+  const bool has_owner = reason != Reason::none || future_of(task) != nullptr;
+  if (has_owner) {
+    free_slots(lane, weight, aftermath);
+  }
   deliver(lane, task, reason, std::move(thrown));
+  return has_owner ? 0 : weight;
 }
 
 // Counts the outcome of a body that ran.
@@ -104,7 +111,7 @@ Reason count_outcome(LaneCore& lane, bool threw, bool timed_out) noexcept {
 
 // Makes a running task reachable by its timeout and by the end of a grace. Gives its time limit.
 Nanos enlist(LaneCore& lane, Worker& worker, Watched& watched) noexcept {
-  const Nanos start = now();
+  const Nanos start = watched.timeout != never ? now() : recently();
   const Nanos limit = watched.run_limit(start);
   {
     const std::lock_guard lock(lane.mutex);
@@ -153,8 +160,9 @@ void end_overrun(LaneCore& lane, Worker& worker, Watched& watched, int weight,
   }
 }
 
-// False if the task overran, and so has another owner.
-bool run_watched(LaneCore& lane, Worker& worker, Watched& watched, Aftermath& aftermath) noexcept {
+// As `conclude`, or nothing if the task overran, and so has another owner.
+std::optional<int> run_watched(LaneCore& lane, Worker& worker, Watched& watched,
+                               Aftermath& aftermath) noexcept {
   const ContextScope context(watched);
   const Label label = Label::of(watched);
   Task& task = *watched.task;
@@ -166,8 +174,7 @@ bool run_watched(LaneCore& lane, Worker& worker, Watched& watched, Aftermath& af
     task.ops->discard(task);
     worker.held = 0;
     lane.counters.dropped.count(reason);
-    conclude(lane, task, label.weight(), reason, nullptr, aftermath);
-    return true;
+    return conclude(lane, task, label.weight(), reason, nullptr, aftermath);
   }
 
   const bool enlisted = watched.has_run_limit() || watched.has_token();
@@ -182,14 +189,13 @@ bool run_watched(LaneCore& lane, Worker& worker, Watched& watched, Aftermath& af
   if (!in_hand) {
     thrown = nullptr;
     end_overrun(lane, worker, watched, label.weight(), aftermath);
-    return false;
+    return std::nullopt;
   }
-  const Reason reason = count_outcome(lane, thrown != nullptr, limit != never && now() >= limit);
+  const Reason reason = count_outcome(lane, thrown != nullptr, has_passed(limit));
   if (reason != Reason::threw) {
     thrown = nullptr;
   }
-  conclude(lane, task, label.weight(), reason, std::move(thrown), aftermath);
-  return true;
+  return conclude(lane, task, label.weight(), reason, std::move(thrown), aftermath);
 }
 
 }  // namespace
@@ -221,31 +227,35 @@ void fail(LaneCore& lane, Task& task, std::exception_ptr thrown) noexcept {
   conclude(lane, task, 1, count_outcome(lane, true, false), std::move(thrown), aftermath);
 }
 
-void execute(LaneCore& lane, Worker& worker, const Entry& entry) noexcept {
+int execute(LaneCore& lane, Worker& worker, Entry entry) noexcept {
   Task& task = *entry.task;
   Aftermath aftermath(lane);
   Watched* watched = Watched::from(&task);
+  int to_free = 0;
   if (watched == nullptr) {
     __builtin_prefetch(reinterpret_cast<std::byte*>(&task) + cache_line, 1);  // The callable's.
     worker.running = &task;
     std::exception_ptr thrown = run_body(lane, worker, task, Label::of(task), nullptr);
     worker.held = 0;
     const Reason reason = count_outcome(lane, thrown != nullptr, false);
-    conclude(lane, task, entry.weight, reason, std::move(thrown), aftermath);
+    to_free = conclude(lane, task, entry.weight, reason, std::move(thrown), aftermath);
   } else if (watched->is_permit) {
     worker.held = 0;
     worker.unsettled -= entry.weight;  // The aftermath settles it.
     Section(aftermath).grant_permit(*watched);
-  } else if (run_watched(lane, worker, *watched, aftermath)) {
+  } else if (const auto left = run_watched(lane, worker, *watched, aftermath)) {
+    to_free = *left;
     watched->destroy();
   } else {
     worker.unsettled -= entry.weight;  // Its last owner settles it.
     leave_overrun(*watched);
   }
   if (entry.weight > 1 && worker.team.has_helpers()) {
+    free_slots(lane, std::exchange(to_free, 0));
     lane.offer_work(FairShare::Line::backlog);
     worker.team.wait_for_helpers();
   }
+  return to_free;
 }
 
 }  // namespace bulkhead::detail

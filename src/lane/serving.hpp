@@ -13,8 +13,10 @@ namespace bulkhead::detail {
 bool free_and_take_locked(LaneCore& lane, int weight, Entry& entry) noexcept;
 void free_slots(LaneCore& lane, int weight) noexcept;
 
-/// Runs any task to its end, frees its slots and tells its owner.
-void execute(LaneCore& lane, Worker& worker, const Entry& entry) noexcept;
+/// Runs any task to its end and tells its owner. Returns the weight that the caller has yet to
+/// free: a posted task that went well has no owner to tell, so its slots can be freed in the step
+/// that takes the next task.
+int execute(LaneCore& lane, Worker& worker, Entry entry) noexcept;
 /// Ends a task whose body threw and whose captures are still alive.
 void fail(LaneCore& lane, Task& task, std::exception_ptr thrown) noexcept;
 
@@ -29,8 +31,7 @@ void fail(LaneCore& lane, Task& task, std::exception_ptr thrown) noexcept;
   return step == LaneQueue::Step::took;
 }
 
-/// Returns the weight that the caller has yet to free: a posted task that went well has no owner
-/// to tell, so its slot can be freed in the step that takes the next task.
+/// As `execute`, with a short way for a posted task of weight 1 that is not timed.
 [[gnu::always_inline]] inline int run_entry(LaneCore& lane, Worker& worker,
                                             const Entry& entry) noexcept {
   Task& task = *entry.task;
@@ -38,8 +39,7 @@ void fail(LaneCore& lane, Task& task, std::exception_ptr thrown) noexcept;
   worker.held = entry.weight;
   worker.unsettled += entry.weight;
   if (ops.run == nullptr || ops.destroy_result != nullptr || !Label::of(task).is_bare()) {
-    execute(lane, worker, entry);
-    return 0;
+    return execute(lane, worker, entry);
   }
   std::exception_ptr thrown;
   try {

@@ -39,12 +39,11 @@ void Team::live(std::span<Team* const> lane, const std::function<void()>& body) 
   arena_->arena.execute(body);
 }
 
-void Team::open(int seats, Nanos time) noexcept {
-  Offer offer{};
-  offer.free = std::min(seats, largest - 1);
-  offer.serial = std::bit_cast<Offer>(offer_.load(relaxed)).serial + 1;
-  opened_.store(time, relaxed);
-  offer_.store(std::bit_cast<std::uint64_t>(offer));
+void Team::open(int seats) noexcept {
+  Offer fresh{};
+  fresh.free = std::min(seats, largest - 1);
+  fresh.serial = offer().serial + 1;
+  offer_.store(std::bit_cast<std::uint64_t>(fresh));
   if (disbanded_.load()) {
     close();
   }
@@ -59,7 +58,7 @@ void Team::set_disbanded(bool disbanded) noexcept {
 
 void Team::close() noexcept {
   Offer closed{};
-  closed.serial = std::bit_cast<Offer>(offer_.load(relaxed)).serial;
+  closed.serial = offer().serial;
   if (std::bit_cast<Offer>(offer_.exchange(std::bit_cast<std::uint64_t>(closed))).taken != 0) {
     for (Team* helper : lane_) {
       helper->let_go_of(*this);
@@ -73,21 +72,27 @@ void Team::wait_for_helpers() noexcept {
   }
 }
 
-Nanos Team::ripe_at() const noexcept {
-  return std::bit_cast<Offer>(offer_.load()).free == 0 ? never : opened_.load(relaxed) + help_after;
+Team::Offer Team::offer() const noexcept { return std::bit_cast<Offer>(offer_.load()); }
+
+bool Team::is_ripe(Nanos time) noexcept {
+  const Offer current = offer();
+  if (current.free == 0) {
+    return false;
+  }
+  if (seen_serial_.load(relaxed) != current.serial) {
+    seen_at_.store(time, relaxed);
+    seen_serial_.store(current.serial, relaxed);
+  }
+  return time - seen_at_.load(relaxed) >= help_after;
 }
 
-Nanos Team::next_offer() const noexcept {
-  Nanos first = never;
-  for (const Team* leader : lane_) {
-    first = std::min(first, leader->ripe_at());
-  }
-  return first;
+bool Team::sees_offer() const noexcept {
+  return std::ranges::any_of(lane_, [](const Team* leader) { return leader->offer().free != 0; });
 }
 
 bool Team::take_seat(Nanos time) noexcept {
   return std::ranges::any_of(
-      lane_, [&](Team* leader) { return leader->ripe_at() <= time && take_seat_with(*leader); });
+      lane_, [&](Team* leader) { return leader->is_ripe(time) && take_seat_with(*leader); });
 }
 
 bool Team::take_seat_with(Team& leader) noexcept {
@@ -102,10 +107,10 @@ bool Team::take_seat_with(Team& leader) noexcept {
   leader.helpers_.fetch_add(1);
   held_by_.store(&leader);
   for (std::uint64_t word = leader.offer_.load(); std::bit_cast<Offer>(word).free != 0;) {
-    auto offer = std::bit_cast<Offer>(word);
-    --offer.free;
-    ++offer.taken;
-    if (leader.offer_.compare_exchange(word, std::bit_cast<std::uint64_t>(offer))) {
+    auto next = std::bit_cast<Offer>(word);
+    --next.free;
+    ++next.taken;
+    if (leader.offer_.compare_exchange(word, std::bit_cast<std::uint64_t>(next))) {
       return true;
     }
   }

@@ -23,7 +23,7 @@ class Team {
   /// An arena's memory grows with its slots, and each worker has one.
   static constexpr int largest = 64;
   /// A task that ends sooner gets no help, and so pays for none.
-  static constexpr Nanos help_after = 50 * microsecond;
+  static constexpr Nanos help_after = 30 * microsecond;
 
   explicit Team(const Worker& worker);
   Team(const Team&) = delete;
@@ -39,7 +39,7 @@ class Team {
   void live(std::span<Team* const> lane, const std::function<void()>& body);
 
   // For the leader.
-  void open(int seats, Nanos time) noexcept;
+  void open(int seats) noexcept;
   void close() noexcept;
   /// While set, from any thread, the helpers are let go and no offer opens.
   void set_disbanded(bool disbanded) noexcept;
@@ -48,9 +48,9 @@ class Team {
   void wait_for_helpers() noexcept;
 
   // For an idle worker.
-  /// When the first of its lane's open offers may be taken up, or `never`.
-  [[nodiscard]] Nanos next_offer() const noexcept;
-  /// Takes a seat in an offer that is old enough, if there is one.
+  /// Whether a worker of its lane has a seat free.
+  [[nodiscard]] bool sees_offer() const noexcept;
+  /// Takes a seat in an offer that was first seen at least `help_after` ago, if there is one.
   bool take_seat(Nanos time) noexcept;
   /// After `take_seat`. Returns when the leader's task has ended.
   void help() noexcept;
@@ -65,7 +65,8 @@ class Team {
     std::uint64_t serial : 48;
   };
 
-  [[nodiscard]] Nanos ripe_at() const noexcept;
+  [[nodiscard]] Offer offer() const noexcept;
+  bool is_ripe(Nanos time) noexcept;
   bool take_seat_with(Team& leader) noexcept;
   void let_go_of(const Team& leader) noexcept;
   void leave() noexcept;
@@ -74,7 +75,9 @@ class Team {
   std::unique_ptr<Arena> arena_;
   std::span<Team* const> lane_;
   Atomic<std::uint64_t> offer_;
-  Atomic<Nanos> opened_;
+  // Written by idle workers, so that the leader need not read the clock. A race only mistimes help.
+  Atomic<std::uint64_t> seen_serial_;
+  Atomic<Nanos> seen_at_;
   Atomic<bool> disbanded_;
   Atomic<std::uint32_t> helpers_;  // Threads that may be in this arena, or on their way.
   Team* leader_ = nullptr;

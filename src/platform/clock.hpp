@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <cstdint>
+#include <ctime>
 #include <limits>
 
 namespace bulkhead::detail {
@@ -16,6 +17,19 @@ inline constexpr Nanos never = std::numeric_limits<Nanos>::max();
 
 inline Nanos now() noexcept {
   return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
+
+/// A time that is not after now, and far cheaper to read. It is the kernel's last tick.
+inline Nanos recently() noexcept {
+  timespec time{};
+  clock_gettime(CLOCK_MONOTONIC_COARSE, &time);
+  return time.tv_sec * second + time.tv_nsec;
+}
+
+/// Reads the exact clock only if `moment` is near.
+inline bool has_passed(Nanos moment) noexcept {
+  constexpr Nanos many_ticks = 250 * millisecond;
+  return moment != never && recently() + many_ticks >= moment && now() >= moment;
 }
 
 /// Saturates at `never`. A negative length has already passed at `start`.

@@ -22,29 +22,28 @@ class Label {
  public:
   static constexpr unsigned max_shift = 7;
 
-  explicit Label(int weight) noexcept : extra_weight_(weight - 1) {}
+  explicit Label(int weight) noexcept : word_(weight - 1) {}
   Label(int weight, unsigned shift, Nanos submitted) noexcept
-      : extra_weight_(weight - 1),
-        shift_(shift),
-        ticks_(std::max<std::uint64_t>(1, (submitted / tick) & tick_mask)) {}
+      : word_(std::max<std::uint64_t>(1, (submitted / tick) & tick_mask) << ticks_at |
+              shift << shift_at | (weight - 1)) {}
 
   // Atomic only because a stats reader may look at a record that is being reused.
   static Label of(Task& task) noexcept {
     return std::bit_cast<Label>(AtomicView<std::uint64_t>(&task.label).load(relaxed));
   }
   void attach_to(Task& task) const noexcept {
-    AtomicView<std::uint64_t>(&task.label).store(std::bit_cast<std::uint64_t>(*this), relaxed);
+    AtomicView<std::uint64_t>(&task.label).store(word_, relaxed);
   }
 
-  [[nodiscard]] int weight() const noexcept { return static_cast<int>(extra_weight_) + 1; }
-  [[nodiscard]] bool timed() const noexcept { return ticks_ != 0; }
+  [[nodiscard]] int weight() const noexcept { return static_cast<int>(word_ % max_slots) + 1; }
+  [[nodiscard]] bool timed() const noexcept { return word_ >> ticks_at != 0; }
   /// Weight 1, and not timed.
-  [[nodiscard]] bool is_bare() const noexcept { return std::bit_cast<std::uint64_t>(*this) == 0; }
+  [[nodiscard]] bool is_bare() const noexcept { return word_ == 0; }
   /// A timed task stands for 2^shift tasks.
-  [[nodiscard]] unsigned shift() const noexcept { return shift_; }
+  [[nodiscard]] unsigned shift() const noexcept { return (word_ >> shift_at) & max_shift; }
 
   [[nodiscard]] Nanos age(Nanos at) const noexcept {
-    const std::uint64_t ticks = (at / tick - ticks_) & tick_mask;
+    const std::uint64_t ticks = (at / tick - (word_ >> ticks_at)) & tick_mask;
     return ticks > tick_mask - second / tick ? 0 : static_cast<Nanos>(ticks) * tick;  // Or future.
   }
 
@@ -52,9 +51,10 @@ class Label {
   static constexpr Nanos tick = 128;
   static constexpr std::uint64_t tick_mask = (std::uint64_t{1} << 41) - 1;
 
-  std::uint64_t extra_weight_ : 20;
-  std::uint64_t shift_ : 3 = 0;
-  std::uint64_t ticks_ : 41 = 0;
+  static constexpr unsigned shift_at = 20;
+  static constexpr unsigned ticks_at = 23;
+
+  std::uint64_t word_;
 };
 
 }  // namespace bulkhead::detail

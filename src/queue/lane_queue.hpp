@@ -61,6 +61,8 @@ class LaneQueue {
  public:
   enum class Step : std::uint8_t { took, nothing, needs_lock };
 
+  enum class Next : std::uint8_t { entry, nothing, needs_lock };
+
   /// Tests start `origin` just below a wrap.
   LaneQueue(Terms terms, std::size_t most_entries, std::uint64_t origin = 0)
       : terms_(std::bit_cast<std::uint64_t>(terms)),
@@ -79,12 +81,13 @@ class LaneQueue {
   /// Finds where a task would go, if its own cache lines show that it may.
   [[gnu::always_inline]] bool find_easy_place(Place& place, int weight,
                                               bool may_queue) const noexcept {
-    const Place tail = ring_.find_tail();
+    if (!ring_.find_tail_at_once(place)) {
+      return false;
+    }
     const Terms now = terms();
-    place = tail;
     // Acquire: pairs with the release in has_room(), so the cell's last taker is done with it.
     return now.ordinary() && takes_weight(now, weight) &&
-           surely_fits(tail, weight, known_released_.load(acquiring), now.slots,
+           surely_fits(place, weight, known_released_.load(acquiring), now.slots,
                        may_queue ? now.places : 0);
   }
 
@@ -92,7 +95,9 @@ class LaneQueue {
   template <class IsInsider>
   Reason find_place(Place& place, int weight, bool may_queue, IsInsider is_insider) noexcept {
     for (;;) {
-      place = ring_.find_tail();
+      if (!ring_.find_tail_at_once(place)) {
+        place = ring_.find_tail();
+      }
       const Terms now = terms();
       if (now.restricted() && (now.closed != 0 || now.sealed != 0 || !is_insider())) [[unlikely]] {
         return Reason::closed;
@@ -156,18 +161,21 @@ class LaneQueue {
   }
 
   /// Frees the weight of the taskless entry whose sum is `ticket`. Weight may be freed only once
-  /// the head has passed it, so this needs the lock, and says false, if a task is in the way.
-  bool free_permit(int weight, std::uint64_t ticket) noexcept {
+  /// the head has passed it, so this needs the lock if a task is in the way. Otherwise it says
+  /// whether any entry follows.
+  [[gnu::always_inline]] Next free_permit(int weight, std::uint64_t ticket) noexcept {
     for (Progress old = progress(); !old.gated; old = progress()) {
       const Front front = look(old);
       if (lead(front.sum_before, ticket) < 0) {
-        return false;
+        break;
       }
       if (advance(old, {front.position, old.released + weight, false})) {
-        return true;
+        known_released_.store(old.released + weight, releasing);  // For this thread's next permit.
+        return lead(ring_.sum_at(front.position), front.sum_before) > 0 ? Next::entry
+                                                                        : Next::nothing;
       }
     }
-    return false;
+    return Next::needs_lock;
   }
 
   /// Whether a task in the ring holds its slots and is not yet taken.
@@ -229,6 +237,11 @@ class LaneQueue {
     return lead(accepted, progress_.second());
   }
 
+  [[nodiscard, gnu::always_inline]] bool may_hold_more_than(std::uint64_t weight) const noexcept {
+    Place tail{};
+    return !ring_.find_tail_at_once(tail) || lead(tail.sum_before, progress_.second() + weight) > 0;
+  }
+
   /// Reads R first, so the head is at least as new.
   [[nodiscard, gnu::always_inline]] Progress progress() const noexcept {
     const std::uint64_t released = progress_.second();
@@ -264,7 +277,7 @@ class LaneQueue {
   }
 
   static bool takes_weight(Terms terms, int weight) noexcept {
-    return weight >= 1 && weight <= static_cast<int>(terms.slots);
+    return weight == 1 || (weight > 1 && weight <= static_cast<int>(terms.slots));
   }
 
   // The first pending entry takes the total past C, and each later one adds at least 1.

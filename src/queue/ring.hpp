@@ -52,16 +52,17 @@ class Ring {
   }
 
   /// A cell that was the tail at some moment during this call.
-  [[nodiscard, gnu::always_inline]] Place find_tail() const noexcept {
-    const AtomicPair* const cells = cells_.get();
-    const std::size_t mask = mask_;
-    for (std::size_t index = tail_hint();; index = (index + 1) & mask) {
-      const std::uint64_t sum_before = cells[(index - 1) & mask].first();
-      const std::uint64_t sum = cells[index].first();
-      if (lead(sum_before, sum) > 0) [[likely]] {
-        return {index, sum, std::bit_cast<Task*>(cells[index].second()), sum_before};
-      }
+  [[nodiscard]] Place find_tail() const noexcept {
+    Place tail{};
+    for (std::size_t index = tail_hint(); !read_tail(index, tail);) {
+      index = (index + 1) & mask_;
     }
+    return tail;
+  }
+
+  /// As `find_tail`, if the tail is where the last submitter left it.
+  [[gnu::always_inline]] bool find_tail_at_once(Place& tail) const noexcept {
+    return read_tail(tail_hint(), tail);
   }
 
   /// Roughly how many entries lie from `position` on. It touches no cell.
@@ -75,11 +76,12 @@ class Ring {
 
   /// Fails if anything was published, or `interrupt` was called, since `tail` was found.
   [[gnu::always_inline]] bool publish(const Place& tail, int weight, Task* task) noexcept {
+    const std::size_t next = (tail.index + 1) & mask_;
+    __builtin_prefetch(&cells_[(next + prefetch_cells) & mask_], 1);
     if (!swap(tail, {tail.sum_before + weight, std::bit_cast<std::uint64_t>(task)})) {
       return false;
     }
-    tail_hint_.store((tail.index + 1) & mask_, relaxed);
-    __builtin_prefetch(&cells_[(tail.index + prefetch_cells) & mask_], 1);
+    tail_hint_.store(next, relaxed);
     return true;
   }
 
@@ -106,6 +108,18 @@ class Ring {
   static constexpr std::size_t prefetch_records = 8;
 
   [[nodiscard]] std::size_t tail_hint() const noexcept { return tail_hint_.load(relaxed); }
+
+  [[gnu::always_inline]] bool read_tail(std::size_t index, Place& tail) const noexcept {
+    const AtomicPair& cell = cells_[index];
+    const std::uint64_t sum_before = sum_at(index - 1);
+    const std::uint64_t sum = cell.first();
+    // Field by field: a wide copy of narrow stores would stall the processor.
+    tail.old_task = std::bit_cast<Task*>(cell.second());
+    tail.index = index;
+    tail.old_sum = sum;
+    tail.sum_before = sum_before;
+    return lead(sum_before, sum) > 0;
+  }
 
   [[gnu::always_inline]] bool swap(const Place& tail, Pair value) noexcept {
     return cells_[tail.index].compare_exchange(

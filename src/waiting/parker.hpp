@@ -33,7 +33,10 @@ class Parker {
     std::uint64_t spare : 30;
 
     /// Whether some thread will look for work without another wake-up.
-    [[nodiscard]] bool covered() const noexcept { return (searching | notified | watched) != 0; }
+    [[nodiscard]] bool covered() const noexcept {
+      const auto covering = std::bit_cast<std::uint64_t>(State{0xffff, 0, 1, 1, 0});
+      return (std::bit_cast<std::uint64_t>(*this) & covering) != 0;
+    }
     [[nodiscard]] bool needs_wake() const noexcept { return sleeping != 0 && !covered(); }
   };
 

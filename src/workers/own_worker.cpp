@@ -81,8 +81,8 @@ class OwnWorker {
   [[nodiscard]] bool on_duty() const noexcept {
     return index_ < lane_.spec.workers || index_ < lane_.threads_on_duty();
   }
-  [[nodiscard]] Nanos next_offer() const noexcept {
-    return lane_.heaviest.load() > 1 ? worker_.team.next_offer() : never;
+  [[nodiscard]] bool sees_offer() const noexcept {
+    return lane_.heaviest.load() > 1 && worker_.team.sees_offer();
   }
   Pace::Speed speed(Nanos time) noexcept {
     return alone_ ? Pace::Speed::slow : pace_.update(lane_.queue.progress().head, time);
@@ -114,7 +114,7 @@ class OwnWorker {
   }
 
   void stop_searching() noexcept {
-    if (idler_.stop_searching() && next_offer() != never && !lane_.scouting.load()) {
+    if (idler_.stop_searching() && sees_offer() && !lane_.scouting.load()) {
       lane_.parker.notify();
     }
   }
@@ -135,7 +135,11 @@ class OwnWorker {
     const std::uint64_t later = lane_.queue.progress().head;
     if (positions_ahead(later, head) * Pace::flat_out_gap >= time - start) {
       pace_.restart(later, time);
-      watch();
+      if (!watch()) {
+        // If there is a watcher already, it will call this worker back.
+        idler_.sleep(time, lane_.threads_on_duty(), never,
+                     [this] { return lane_.parker.look().watched == 0 || stopping(); });
+      }
     }
   }
 
@@ -177,13 +181,13 @@ class OwnWorker {
 
   void idle() noexcept {
     const Nanos start = now();
-    if (next_offer() != never) {
+    if (sees_offer()) {
       help(start);
       return;
     }
     const Pace::Speed before = speed(start);
     if (idler_.start_spinning() && idler_.spin(let_stream_ahead(start), [this] {
-          return lane_.has_runnable() || next_offer() != never;
+          return lane_.has_runnable() || sees_offer();
         })) {
       return;
     }
@@ -195,7 +199,7 @@ class OwnWorker {
 
   void park(Nanos start) noexcept {
     const bool slept = idler_.sleep(start, lane_.threads_on_duty(), never, [this] {
-      if (lane_.has_runnable() || stopping() || (next_offer() != never && !lane_.scouting.load())) {
+      if (lane_.has_runnable() || stopping() || (sees_offer() && !lane_.scouting.load())) {
         return true;
       }
       lane_.counters.parks.fetch_add(1, relaxed);
@@ -217,7 +221,7 @@ class OwnWorker {
     } else if (lane_.scouting.exchange(true)) {
       park(time);
     } else {
-      idler_.sleep(time, lane_.threads_on_duty(), std::min(next_offer(), time + Team::help_after),
+      idler_.sleep(time, lane_.threads_on_duty(), time + Team::help_after,
                    [this] { return lane_.has_runnable() || stopping(); });
       lane_.scouting.store(false);
     }

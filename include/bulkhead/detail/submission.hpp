@@ -45,11 +45,12 @@ struct Submission {
   Place place;
 };
 
-/// Routes and checks. If it says yes, `record` is memory for the task.
-BULKHEAD_API Admission prepare(Submission& submission, std::size_t lines);
+/// Routes and checks. If it gives no reason to refuse, `record` is memory for the task.
+BULKHEAD_API Reason prepare(Submission& submission, std::size_t lines);
 /// If it says no or throws, the task is still the caller's.
 BULKHEAD_API Admission commit(Submission& submission, Task& task);
-BULKHEAD_API Admission refuse_empty(Submission& submission) noexcept;
+/// Counts a refusal.
+BULKHEAD_API Admission refuse(Submission& submission, Reason reason) noexcept;
 BULKHEAD_API void finish_bulk(Submission& submission) noexcept;
 
 /// Undoes `build` after a lost race for the last place. A callable that was moved in moves back.
@@ -73,11 +74,9 @@ Admission submit(Submission& submission, F&& fn) {
                 !std::is_nothrow_move_constructible_v<F>) {
     return submit<Record>(submission, std::as_const(fn));  // Moving it back could throw.
   } else {
-    if (is_empty(fn)) {
-      return refuse_empty(submission);
-    }
-    if (const Admission door = prepare(submission, lines_of<Record>); !door) {
-      return door;
+    const Reason reason = is_empty(fn) ? Reason::empty_task : prepare(submission, lines_of<Record>);
+    if (reason != Reason::none) {
+      return refuse(submission, reason);
     }
     Record& record = *build<Record>(submission.record, std::forward<F>(fn));
     try {
