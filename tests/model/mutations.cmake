@@ -1,0 +1,77 @@
+# Faults that are put into the library on purpose, one at a time. Each is a test, which passes only
+# if its scenario finds the fault.
+
+# Makes the operations at "file:function:load", ":store" or ":update" relaxed.
+function(weaken scenario)
+  foreach(site IN LISTS ARGN)
+    expect_fault(${scenario} ${site})
+  endforeach()
+endfunction()
+
+# Evaluates `faulty` in place of `expression`, wherever that stands in a file below src.
+function(replace scenario name file expression faulty)
+  string(REGEX REPLACE "[][().*+?|^$]" "\\\\\\0" pattern "${expression}")
+  patch(${file} "${pattern}" "(::bulkhead::model::mutated(\"${name}\") ? ${faulty} : (\\0))")
+  expect_fault(${scenario} ${name})
+endfunction()
+
+# The queue and admission.
+weaken(queue_keeps_order
+  ring.hpp:swap:update lane_queue.hpp:free_and_take:update)
+weaken(no_task_is_stranded ring.hpp:sum_at:load)
+weaken(blocked_submitters_get_room lane_queue.hpp:free:update lane_queue.hpp:progress:load)
+weaken(admission_orders_permits lane_queue.hpp:free_permit:update
+  lane_queue.hpp:find_place:load lane_queue.hpp:has_room:store)
+replace(queue_has_room_for_each_caller refuse_on_an_old_count queue/lane_queue.hpp
+  "has_room(place, weight, now.open_slots(), places)" false)
+replace(admission_respects_weights take_without_slots queue/lane_queue.hpp
+  "lead(sum, seen.released) > terms().open_slots()" false)
+replace(admission_is_exact admit_one_too_many queue/lane_queue.hpp
+  "tail.index - places" "tail.index - places - 1")
+
+# Sleep and wake.
+weaken(parker_loses_no_wake_up parker.hpp:look:load parker.hpp:update:update)
+replace(parker_loses_no_wake_up sleep_without_a_last_look waiting/parker.hpp "!ready()" true)
+replace(parker_loses_no_wake_up wake_without_a_new_epoch waiting/parker.hpp "epoch_.fetch_add(1)" 0U)
+replace(parker_ignores_a_late_mark mark_without_a_version waiting/parker.hpp "old.second + 1" old.second)
+replace(parker_outlasts_a_frozen_waker mark_before_the_wake waiting/parker.hpp "rouse(1)"
+  "(state.notified = 1, state_.compare_exchange(old, {std::bit_cast<std::uint64_t>(state), old.second}), rouse(1))")
+replace(watcher_strands_nothing watch_after_getting_up waiting/parker.hpp "get_up(true)" "get_up(false)")
+replace(no_task_is_stranded keep_the_rest_to_oneself lane/serving.hpp
+  "lane.offer_work(FairShare::Line::backlog)" "void()")
+weaken(a_ready_future_has_freed_its_slot promise.hpp:announce:update promise.cpp:is_ready:load promise.cpp:attach:update)
+weaken(blocked_submitters_get_room waiting_room.hpp:~Turn:store)
+
+# Shared workers.
+weaken(shared_workers_find_every_lane lane_set.hpp:add:update lane_set.hpp:contains:load
+  lane_set.hpp:claim:update lane_set.hpp:find:load)
+replace(shared_workers_find_every_lane wake_no_other_shared_worker workers/shared_worker.cpp
+  "host.shared_parker.notify()" "void()")
+
+# Cancellation against the grant.
+weaken(permits_cross_the_gate_in_order backlog.hpp:set:update)
+weaken(pausing_races_a_submission backlog.hpp:has_ready:load backlog.hpp:make_ready:store)
+weaken(no_alarm_is_lost extremes.hpp:lower_to:update extremes.hpp:lower_to:load timekeeper.cpp:run:store timekeeper.cpp:send:update)
+replace(cancellation_races_the_grant take_through_the_gate queue/backlog.hpp
+  "Progress{now_.head, now_.released, true}.words()" "(now_.gated = true, Progress{now_.head, now_.released, false}.words())")
+replace(cancellation_keeps_the_bound forget_the_backlog queue/lane_queue.hpp
+  "queued + pending_in_backlog(seen)" queued)
+replace(cancellation_races_the_submission miss_a_stop_before_publishing lane/admission.cpp
+  "options_.stop.stop_requested()" false)
+replace(cancellation_races_the_submission cancel_without_interrupting lane/section.cpp
+  "backlog_.interrupt_submitters()" "void()")
+replace(cancellation_races_the_submission pull_without_checking_the_stop lane/section.cpp
+  "watched->cancelled.load()" false)
+replace(cancelling_a_heavy_head_starts_the_next unlock_without_a_wake lane/section.cpp
+  "lane_.offer_work(FairShare::Line::backlog)" "void()")
+replace(a_permit_returns_behind_a_task free_a_permit_ahead_of_the_head queue/lane_queue.hpp
+  "lead(front.sum_before, ticket) < 0" false)
+
+# Terms, draining and shutdown against submission.
+weaken(drain_waits_for_follow_ups ledger.hpp:settle_tasks:update ledger.hpp:settled:load
+  lane_core.hpp:tell_drainers:load quiet.cpp:operator\(\):update)
+replace(shutdown_races_a_submission change_terms_without_interrupting queue/backlog.hpp
+  "queue_.ring_.interrupt()" "void()")
+replace(drain_waits_for_follow_ups drain_in_one_pass executor/quiet.cpp "total == previous" true)
+replace(destruction_races_the_last_calls free_under_a_visitor lane/lane_core.cpp
+  "Visit::wait_for_none(this)" "void()")

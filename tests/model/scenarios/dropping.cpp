@@ -1,0 +1,147 @@
+// Whole executors: what goes through a lane's lock, against takers and submitters that take none.
+
+#include "scenarios/stage.hpp"
+
+namespace bulkhead::model {
+namespace {
+
+using namespace std::chrono_literals;
+
+SCENARIO(cancellation_races_the_grant) {
+  Stage stage({.queue_capacity = 3});
+  const std::stop_source stop;
+  Data order;
+  {
+    stage.post([&] { order.add(); });
+    const Actor canceller([&] { stop.request_stop(); });
+    stage.post([&] { require(order.read() == 1, "out of order"); }, {.stop = stop.get_token()});
+    require(stage.post([&] { order.add(); }), "refused below the limit");
+  }
+  stage.require_as_new();
+}
+
+// The worker is stuck, so only the cancellation can end the task, whenever it comes.
+SCENARIO(cancellation_races_the_submission) {
+  Stage stage({.queue_capacity = 1});
+  stage.occupy();
+  const std::stop_source stop;
+  const Actor canceller([&] { stop.request_stop(); });
+  stage.run([] { fail("a cancelled task ran"); }, {.stop = stop.get_token()}).wait();
+  require(stage.post() && !stage.post(), "the place did not come back exactly once");
+  stage.release.raise();
+}
+
+// While entries move to the backlog, a submitter sees neither more room nor less than there is.
+SCENARIO(cancellation_keeps_the_bound) {
+  Stage stage({.max_concurrency = 2, .queue_capacity = 3, .workers = 1});
+  const std::stop_source stop;
+  stage.occupy();
+  stage.post();
+  stage.post({}, {.weight = 2});
+  stage.post({}, {.weight = 2, .stop = stop.get_token()});
+  int admitted = 0;
+  {
+    const Actor canceller([&] { stop.request_stop(); });
+    require(stage.post({}, {.weight = 2}), "refused below the limit");
+    admitted += stage.post() ? 1 : 0;
+    admitted += stage.post() ? 1 : 0;
+  }
+  admitted += stage.post() ? 1 : 0;
+  require(admitted == 1, "the bound is not exact");
+  stage.release.raise();
+}
+
+SCENARIO(cancelling_a_heavy_head_starts_the_next) {
+  Stage stage({.max_concurrency = 2, .queue_capacity = 2});
+  const std::stop_source stop;
+  stage.occupy();
+  const Future<void> heavy = stage.run({}, {.weight = 2, .stop = stop.get_token()});
+  const Actor canceller([&] { stop.request_stop(); });
+  stage.post([&] { stage.release.raise(); });
+  stage.executor->drain();
+}
+
+void try_once(const Lane& lane, Data& guarded, const TaskOptions& options = {}) {
+  if (const auto permit = lane.try_acquire(options)) {
+    guarded.add();
+  }
+}
+
+// A permit with a time limit is freed under the lock, and the next is taken without it.
+SCENARIO(permits_cross_the_gate_in_order) {
+  Stage stage({.queue_capacity = 0});
+  Data guarded;
+  const Actor other([&] { try_once(stage.lane, guarded, {.timeout = Deadline::duration::max()}); });
+  yield();
+  try_once(stage.lane, guarded);
+}
+
+// Permits and tasks exclude each other in a lane of one slot, and see each other's writes.
+SCENARIO(permits_share_slots_with_tasks) {
+  Stage stage({.queue_capacity = 2});
+  Data guarded;
+  {
+    const Actor quick([&] { try_once(stage.lane, guarded); });
+    stage.post([&] { guarded.add(); });
+    const Permit permit = stage.lane.acquire().get();
+    guarded.add();
+  }
+  stage.require_as_new();
+}
+
+// The permit's entry lies behind a task that nobody has taken.
+SCENARIO(a_permit_returns_behind_a_task) {
+  Stage stage({.max_concurrency = 2, .queue_capacity = 0, .workers = 1});
+  stage.post();
+  for (int round = 0; round < 5; ++round) {
+    require(stage.lane.try_acquire().has_value(), "refused below the limit");
+  }
+  stage.require_as_new();
+}
+
+SCENARIO(expiry_races_the_grant) {
+  Stage stage({.queue_capacity = 2});
+  stage.occupy();
+  Future<void> expiring = stage.run([] {}, {.max_wait = 300us});
+  stage.post();
+  if (choose(2) == 0) {
+    expiring.wait();
+  }
+  stage.release.raise();
+  expiring.on_done([](Future<void>) {});
+  stage.require_as_new();
+}
+
+// The second timer may be set just as the lane's alarm rings for the first.
+SCENARIO(no_alarm_is_lost) {
+  Stage stage({.queue_capacity = 2});
+  stage.lane.pause();
+  const Future<void> first = stage.run({}, {.max_wait = 0us});
+  yield();
+  const Future<void> second = stage.run({}, {.max_wait = 0us});
+  second.wait();
+}
+
+// If the body overruns, only the spare can run the task that releases it.
+SCENARIO(a_timeout_races_the_body) {
+  Stage stage({.queue_capacity = 1, .spare_workers = 1});
+  const bool overruns = choose(2) == 0;
+  stage.run([&] { overruns ? stage.release.wait() : linger(); }, {.timeout = 300us})
+      .on_done([](Future<void>) {});
+  stage.post([&] { stage.release.raise(); });
+  stage.require_as_new();
+}
+
+SCENARIO(reset_races_everything) {
+  Stage stage({.queue_capacity = 2});
+  {
+    stage.post();
+    stage.post();
+    const Actor submitter([&] { require(stage.post(), "refused below the limit"); });
+    stage.executor->reset();
+  }
+  stage.require_as_new();
+}
+
+}  // namespace
+}  // namespace bulkhead::model

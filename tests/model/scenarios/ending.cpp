@@ -1,0 +1,87 @@
+// Whole executors: a change of terms, draining and shutdown, against submission.
+
+#include "scenarios/stage.hpp"
+
+namespace bulkhead::model {
+namespace {
+
+// Once `close` has returned, what the lane has accepted is all that it ever will.
+SCENARIO(closing_races_a_submission) {
+  Stage stage({.queue_capacity = 1});
+  bool drained = false;
+  const Actor submitter([&] { stage.post([&] { require(!drained, "a closed lane took a task"); }); });
+  stage.lane.close();
+  stage.lane.drain();
+  drained = true;
+}
+
+// A task that is too heavy for the new limit is refused or dropped, and never left waiting.
+SCENARIO(shrinking_races_a_submission) {
+  Stage stage({.max_concurrency = 2, .queue_capacity = 2, .workers = 1});
+  {
+    const Actor submitter([&] {
+      stage.post();
+      stage.post({}, {.weight = 2});
+    });
+    stage.lane.set_limits({.max_concurrency = 1});
+  }
+  stage.require_as_new();
+}
+
+SCENARIO(pausing_races_a_submission) {
+  Stage stage({.queue_capacity = 2});
+  {
+    const Actor submitter([&] { require(stage.post(), "refused below the limit"); });
+    stage.lane.pause();
+    bool paused = true;
+    stage.post([&] { require(!paused, "a paused lane started a task"); });
+    yield();
+    paused = false;
+    stage.lane.resume();
+    stage.executor->drain();
+  }
+  stage.require_as_new();
+}
+
+// A task hops to a lane that `drain` has already seen quiet, and back.
+SCENARIO(drain_waits_for_follow_ups) {
+  Stage stage({.queue_capacity = 1}, 2);
+  stage.post_to(1, [&] { stage.post([&] { stage.post_to(1); }); });
+  stage.executor->drain();
+  require(stage.accepted == 3, "drain returned before a follow-up");
+  stage.require_all_ended();
+}
+
+SCENARIO(shutdown_races_a_submission) {
+  Stage stage({.queue_capacity = 2});
+  const bool disposes = choose(2) == 1;
+  const Actor submitter([&] {
+    stage.post([&] { require(stage.post() || disposes, "a follow-up was refused"); });
+  });
+  disposes ? stage.executor->dispose() : stage.executor->shutdown();
+  submitter.join();
+  stage.require_all_ended();
+  require(disposes || stage.dropped == 0, "shutdown dropped a task");
+}
+
+SCENARIO(shutdown_races_a_permit) {
+  Stage stage({.queue_capacity = 1});
+  std::optional<Permit> permit = stage.lane.try_acquire();
+  stage.post();
+  const Actor holder([&] { permit.reset(); });
+  stage.executor->shutdown();
+}
+
+// The task's submitter and a permit's holder may both still be inside the executor as it goes.
+SCENARIO(destruction_races_the_last_calls) {
+  auto executor = std::make_unique<Executor>(Options{.partitions = 1, .each = {.max_concurrency = 2, .workers = 1}});
+  std::optional<Permit> permit = executor->lane(0).try_acquire();
+  Signal ran;
+  const Actor submitter([&] { static_cast<void>(executor->post([&] { ran.raise(); })); });
+  ran.wait();
+  const Actor holder([&] { permit.reset(); });
+  executor = nullptr;
+}
+
+}  // namespace
+}  // namespace bulkhead::model

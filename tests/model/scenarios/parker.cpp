@@ -1,0 +1,111 @@
+// The parker alone. A lost wake-up leaves every thread asleep, which the checker reports.
+
+#include "scenarios/scenario.hpp"
+#include "waiting/parker.hpp"
+
+#include <array>
+
+namespace bulkhead::model {
+namespace {
+
+// Two workers, and two jobs that each block the worker that takes them.
+class Pool {
+ public:
+  explicit Pool(bool may_watch) : may_watch_(may_watch) {}
+  ~Pool() {
+    stopping_.store(true);
+    parker_.notify_all();
+  }
+
+  void add_job() {
+    jobs_.fetch_add(1);
+    parker_.notify();
+  }
+  void wait_for_start(int job) const { started_[job].wait(); }
+  void release() { released_.raise(); }
+
+ private:
+  static constexpr unsigned workers = 2;
+
+  bool take_job() {
+    for (int jobs = jobs_.load(); jobs > 0;) {
+      if (jobs_.compare_exchange(jobs, jobs - 1)) {
+        return true;
+      }
+    }
+    return false;
+  }
+
+  void work() {
+    bool searching = false;
+    int watches_left = may_watch_ ? 2 : 0;
+    while (!stopping_.load()) {
+      if (take_job()) {
+        if (std::exchange(searching, false)) {
+          parker_.stop_searching();
+        }
+        if (jobs_.load() > 0) {
+          parker_.notify();
+        }
+        started_[taken_++].raise();
+        released_.wait();
+      } else if (searching || choose(2) == 0 || !(searching = parker_.start_searching(1))) {
+        if (watches_left-- <= 0 || !parker_.watch(searching, workers, read_clock())) {
+          parker_.sleep(searching, workers, detail::never,
+                        [this] { return jobs_.load() > 0 || stopping_.load(); });
+        }
+        searching = true;
+      }
+    }
+  }
+
+  bool may_watch_;
+  detail::Parker parker_;
+  detail::Atomic<int> jobs_;
+  detail::Atomic<bool> stopping_;
+  int taken_ = 0;
+  std::array<Signal, 2> started_;
+  Signal released_;
+  Actor first_{[this] { work(); }};
+  Actor second_{[this] { work(); }};
+};
+
+void start_two_jobs(bool may_watch) {
+  Pool pool(may_watch);
+  const Actor other([&] { pool.add_job(); });
+  pool.add_job();
+  pool.wait_for_start(1);
+  pool.release();
+}
+
+SCENARIO(parker_loses_no_wake_up) { start_two_jobs(false); }
+
+SCENARIO(watcher_strands_nothing) { start_two_jobs(true); }
+
+// A waker may mark its wake-up long after the sleeper has got up, worked and lain down again.
+SCENARIO(parker_ignores_a_late_mark) {
+  Pool pool(false);
+  pool.release();
+  for (const int job : {0, 1}) {
+    yield();
+    pool.add_job();
+    pool.wait_for_start(job);
+  }
+}
+
+SCENARIO(parker_outlasts_a_frozen_waker) {
+  Pool pool(false);
+  const Actor frozen([&] {
+    freeze_within(8);
+    pool.add_job();
+  });
+  yield();
+  pool.add_job();
+  pool.wait_for_start(0);
+  thaw();
+  pool.wait_for_start(1);
+  pool.release();
+}
+
+}  // namespace
+}  // namespace bulkhead::model

@@ -1,0 +1,99 @@
+// Whole executors: sleep and wake, shared workers, futures and back-pressure.
+
+#include "scenarios/stage.hpp"
+
+namespace bulkhead::model {
+namespace {
+
+void meet(Stage& stage, int second_lane = 0) {
+  Meeting meeting;
+  {
+    const Actor other([&] { stage.post_to(second_lane, meeting.party(1)); });
+    stage.post(meeting.party(0));
+  }
+  stage.executor->drain();
+}
+
+SCENARIO(no_task_is_stranded) {
+  Stage stage({.max_concurrency = 2, .queue_capacity = 1});
+  if (choose(2) == 1) {
+    stage.post();
+  }
+  meet(stage);
+}
+
+// A stream of tiny tasks makes one worker the watcher. Then a task blocks the other.
+SCENARIO(no_task_is_stranded_behind_a_stream) {
+  Stage stage({.max_concurrency = 2, .queue_capacity = 5});
+  Meeting meeting;
+  for (int task = 0; task < 4; ++task) {
+    stage.post();
+  }
+  stage.post(meeting.party(0));
+  stage.post(meeting.party(1));
+  stage.executor->drain();
+}
+
+SCENARIO(shared_workers_find_every_lane) {
+  Stage stage({.queue_capacity = 1, .workers = 0}, 2, 2);
+  if (choose(2) == 1) {
+    stage.post();
+  }
+  meet(stage, 1);
+}
+
+SCENARIO(a_busy_lane_borrows) {
+  Stage stage({.max_concurrency = 2, .queue_capacity = 1, .workers = 1}, 1, 1);
+  meet(stage);
+}
+
+SCENARIO(a_frozen_submitter_holds_up_nobody) {
+  const int shared = choose(2);
+  Stage stage({.queue_capacity = 1, .workers = 1 - shared}, 1, shared);
+  const Actor frozen([&] {
+    freeze_within(40);
+    stage.post();
+  });
+  yield();
+  Signal ran;
+  require(stage.post([&] { ran.raise(); }), "refused below the limit");
+  ran.wait();
+  thaw();
+  frozen.join();
+  stage.executor->drain();
+}
+
+// The slot is free before the result is published, so the caller is never refused.
+SCENARIO(a_ready_future_has_freed_its_slot) {
+  Stage stage({.queue_capacity = 0});
+  Data data;
+  for (int round = 1; round <= 2; ++round) {
+    Future<void> future = stage.lane.run([&] { data.add(); });
+    require(static_cast<bool>(future.admission()), "refused below the limit");
+    future.wait();
+    require(data.read() == round, "the task's write is not visible");
+  }
+  stage.lane.run([&] { data.add(); }).on_done([&](Future<void>) { data.add(); });
+  stage.executor->drain();
+  require(data.read() == 4, "drain returned before a callback");
+}
+
+SCENARIO(blocked_submitters_get_room) {
+  Stage stage({.queue_capacity = 0});
+  const auto post = [&] {
+    require(stage.post({}, {.wait_for_room = std::chrono::nanoseconds::max()}), "it gave up");
+  };
+  stage.post();
+  const Actor other(post);
+  post();
+}
+
+// A helper joins a weighted task, and is let go however their steps fall.
+SCENARIO(helpers_come_and_go) {
+  Stage stage({.max_concurrency = 2, .queue_capacity = 2});
+  stage.post(&yield, {.weight = 2});
+  meet(stage);
+}
+
+}  // namespace
+}  // namespace bulkhead::model

@@ -1,0 +1,115 @@
+#pragma once
+
+#include "scenarios/scenario.hpp"
+
+#include <bulkhead/bulkhead.hpp>
+
+#include <array>
+#include <memory>
+#include <span>
+
+namespace bulkhead::model {
+
+/// A whole executor, used through its public interface, and a witness to each of its tasks.
+class Stage {
+ public:
+  using Body = std::function<void()>;
+
+  Stage(LaneOptions each, int lanes = 1, int shared_workers = 0)
+      : executor(std::make_unique<Executor>(Options{.partitions = lanes,
+                                                    .each = std::move(each),
+                                                    .shared_workers = shared_workers,
+                                                    .on_error = [this](const Failure& failure) { dropped += failure.reason != Reason::timed_out ? 1 : 0; }})) {}
+
+  /// Ends the executor, and checks that each task had one outcome.
+  ~Stage() {
+    executor = nullptr;
+    require_all_ended();
+  }
+
+  bool post(const Body& body = {}) { return count(lane.post(witnessed(body))); }
+  bool post(const Body& body, const TaskOptions& options) {
+    return count(lane.post(witnessed(body), options));
+  }
+  bool post_to(std::size_t index, const Body& body = {}) {
+    return count(executor->lane(index).post(witnessed(body)));
+  }
+
+  /// If the task is dropped, abandoning its future tells `on_error`.
+  Future<void> run(const Body& body, const TaskOptions& options) {
+    Future<void> future = lane.run(witnessed(body), options);
+    count(future.admission());
+    return future;
+  }
+
+  /// Returns once a task has started that holds its slots until `release` is raised.
+  void occupy(int weight = 1) {
+    Signal started;
+    post(
+        [&] {
+          started.raise();
+          release.wait();
+        },
+        {.weight = weight});
+    started.wait();
+  }
+
+  /// Also reads what each task wrote.
+  void require_all_ended(const Site& site = Site()) const {
+    int runs = 0;
+    for (const Data& mark : std::span(marks_).first(used_)) {
+      require(mark.read() <= 2, "a task ran twice", site);
+      runs += mark.read() - 1;
+    }
+    require(runs + dropped == accepted, "a task has no outcome, or two", site);
+  }
+
+  /// Drains, then checks that no slot or place was leaked or freed twice.
+  void require_as_new() {
+    executor->drain();
+    require_all_ended();
+    require(lane.active() == 0 && lane.pending() == 0, "an idle lane counts a task");
+    const auto all = lane.try_acquire({.weight = lane.max_concurrency()});
+    require(all && !lane.try_acquire(), "an idle lane has the wrong number of slots");
+  }
+
+  int accepted = 0;
+  int dropped = 0;
+  Signal release;
+  std::unique_ptr<Executor> executor;
+  Lane lane = executor->lane(0);
+
+ private:
+  bool count(const Admission& admission) {
+    accepted += admission ? 1 : 0;
+    return static_cast<bool>(admission);
+  }
+
+  Body witnessed(const Body& body) {
+    Data& mark = marks_.at(used_++);
+    mark.add();
+    return [&mark, body] {
+      mark.add();
+      if (body) {
+        body();
+      }
+    };
+  }
+
+  std::array<Data, 12> marks_;
+  std::size_t used_ = 0;
+};
+
+/// Two tasks that end only if both run at once.
+struct Meeting {
+  Stage::Body party(int index) {
+    return [this, index] {
+      arrived[index].raise();
+      arrived[1 - index].wait();
+    };
+  }
+
+  std::array<Signal, 2> arrived;
+};
+
+}  // namespace bulkhead::model

@@ -1,0 +1,18 @@
+#pragma once
+
+#include "actor.hpp"
+
+#include <optional>
+#include <string_view>
+
+namespace bulkhead::detail {
+
+/// Unlike the real one, it cannot be destroyed by its own thread.
+class Thread : model::Actor {
+ public:
+  Thread(std::string_view /*owner*/, std::string_view /*job*/, std::optional<std::size_t> /*stack*/,
+         std::function<void()> body)
+      : Actor(std::move(body)) {}
+};
+
+}  // namespace bulkhead::detail

@@ -1,0 +1,39 @@
+// Stands in for the parts of the library that only talk to Linux.
+
+#include "checker/checker.hpp"
+#include "memory/lasting.hpp"
+#include "platform/scheduling.hpp"
+
+#include <bulkhead/options.hpp>
+
+#include <pthread.h>
+
+#include <chrono>
+
+namespace bulkhead {
+
+// Enough that two workers may search at once.
+int available_cpus() { return 4; }
+
+namespace detail {
+
+void* allocate_lasting(std::size_t bytes) noexcept { return model::allocate(bytes); }
+
+bool set_slice(Nanos /*slice*/) noexcept { return true; }
+void enter_idle_class(const std::string& /*lane*/) {}
+void set_affinity(std::span<const int> /*cpus*/, const std::string& /*lane*/) {}
+
+}  // namespace detail
+}  // namespace bulkhead
+
+// Each execution is a new process to the library, which would use up the real keys.
+extern "C" {
+int __wrap_pthread_key_create(pthread_key_t* /*key*/, void (* /*at_exit*/)(void*)) { return 0; }
+int __wrap_pthread_key_delete(pthread_key_t /*key*/) { return 0; }
+int __wrap_pthread_setspecific(pthread_key_t /*key*/, const void* /*value*/) { return 0; }
+}
+
+// The library's only clock.
+std::chrono::steady_clock::time_point std::chrono::steady_clock::now() noexcept {
+  return time_point(nanoseconds(bulkhead::model::read_clock()));
+}
