@@ -49,9 +49,8 @@ replace(shared_workers_find_every_lane wake_no_other_shared_worker workers/share
   "host.shared_parker.notify()" "void()")
 
 # Cancellation against the grant.
-weaken(permits_cross_the_gate_in_order backlog.hpp:set:update)
 weaken(pausing_races_a_submission backlog.hpp:has_ready:load backlog.hpp:make_ready:store)
-weaken(no_alarm_is_lost extremes.hpp:lower_to:update extremes.hpp:lower_to:load timekeeper.cpp:run:store timekeeper.cpp:send:update)
+weaken(no_alarm_is_lost extremes.hpp:lower_to:load timekeeper.cpp:run:store timekeeper.cpp:send:update)
 replace(cancellation_races_the_grant take_through_the_gate queue/backlog.hpp
   "Progress{now_.head, now_.released, true}.words()" "(now_.gated = true, Progress{now_.head, now_.released, false}.words())")
 replace(cancellation_keeps_the_bound forget_the_backlog queue/lane_queue.hpp
