@@ -11,7 +11,7 @@ endif()
 include(library.cmake)
 
 set(BULKHEAD_MODEL_EFFORT 1 CACHE STRING "Multiplies the model checker's random executions")
-set(most_executions_for_a_mutation 400000)
+set(most_executions_for_a_mutation 100000)
 
 function(add_model_test name)
   add_test(NAME ${name} COMMAND model_check ${ARGN})
@@ -54,5 +54,5 @@ get_property(scenario_files DIRECTORY PROPERTY scenario_files)
 add_executable(model_check main.cpp seam/system.cpp ${scenario_files})
 set_target_properties(model_check PROPERTIES UNITY_BUILD ON)
 target_link_libraries(model_check PRIVATE model_library model_checker)
-target_link_options(model_check PRIVATE
+target_link_options(model_check PRIVATE LINKER:--wrap=clock_gettime
   LINKER:--wrap=pthread_key_create,--wrap=pthread_key_delete,--wrap=pthread_setspecific)

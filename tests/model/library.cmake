@@ -60,6 +60,8 @@ endfunction()
 shrink(waiting/patience.hpp busy_spin 0)
 shrink(waiting/patience.hpp longest_spin 0)
 shrink(workers/own_worker.cpp enough_tasks 1)
+shrink(workers/own_worker.cpp longest_hold 0)
+shrink(lane/admission.cpp first_wait 0)
 shrink(lane/section.cpp attempts 2)
 
 # Every lane and every parker starts just below its wrap.

@@ -7,7 +7,8 @@
 int main(int count, char** arguments) {
   using namespace bulkhead::model;
   if (count < 4 || count > 5 || !scenarios().contains(arguments[1])) {
-    std::puts("usage: model_check SCENARIO DEPARTURES SAMPLES [MUTATION], where a scenario is one of");
+    std::puts(
+        "usage: model_check SCENARIO DEPARTURES SAMPLES [MUTATION], where a scenario is one of");
     for (const auto& [name, scenario] : scenarios()) {
       std::printf("  %s\n", name.c_str());
     }

@@ -17,13 +17,13 @@ endfunction()
 
 # The queue and admission.
 weaken(queue_keeps_order
-  ring.hpp:swap:update lane_queue.hpp:free_and_take:update)
+  ring.hpp:swap:update lane_queue.hpp:advance:update)
 weaken(no_task_is_stranded ring.hpp:sum_at:load)
-weaken(blocked_submitters_get_room lane_queue.hpp:free:update lane_queue.hpp:progress:load)
-weaken(admission_orders_permits lane_queue.hpp:free_permit:update
-  lane_queue.hpp:find_place:load lane_queue.hpp:has_room:store)
+weaken(blocked_submitters_get_room lane_queue.hpp:progress:load)
+weaken(admission_orders_permits lane_queue.hpp:free_permit:store
+  lane_queue.hpp:find_easy_place:load lane_queue.hpp:has_room:store)
 replace(queue_has_room_for_each_caller refuse_on_an_old_count queue/lane_queue.hpp
-  "has_room(place, weight, now.open_slots(), places)" false)
+  "surely_fits(tail, weight, seen.released, slots, places)" false)
 replace(admission_respects_weights take_without_slots queue/lane_queue.hpp
   "lead(sum, seen.released) > terms().open_slots()" false)
 replace(admission_is_exact admit_one_too_many queue/lane_queue.hpp
@@ -51,8 +51,8 @@ replace(shared_workers_find_every_lane wake_no_other_shared_worker workers/share
 # Cancellation against the grant.
 weaken(pausing_races_a_submission backlog.hpp:has_ready:load backlog.hpp:make_ready:store)
 weaken(no_alarm_is_lost extremes.hpp:lower_to:load timekeeper.cpp:run:store timekeeper.cpp:send:update)
-replace(cancellation_races_the_grant take_through_the_gate queue/backlog.hpp
-  "Progress{now_.head, now_.released, true}.words()" "(now_.gated = true, Progress{now_.head, now_.released, false}.words())")
+replace(cancellation_races_the_grant take_through_the_gate queue/lane_queue.hpp
+  "old.gated" false)
 replace(cancellation_keeps_the_bound forget_the_backlog queue/lane_queue.hpp
   "queued + pending_in_backlog(seen)" queued)
 replace(cancellation_races_the_submission miss_a_stop_before_publishing lane/admission.cpp
@@ -69,6 +69,7 @@ replace(a_permit_returns_behind_a_task free_a_permit_ahead_of_the_head queue/lan
 # Terms, draining and shutdown against submission.
 weaken(drain_waits_for_follow_ups ledger.hpp:settle_tasks:update ledger.hpp:settled:load
   lane_core.hpp:tell_drainers:load quiet.cpp:operator\(\):update)
+weaken(closing_races_a_submission ring.hpp:read_tail:load)
 replace(shutdown_races_a_submission change_terms_without_interrupting queue/backlog.hpp
   "queue_.ring_.interrupt()" "void()")
 replace(drain_waits_for_follow_ups drain_in_one_pass executor/quiet.cpp "total == previous" true)

@@ -114,10 +114,10 @@ void step() {
 // Other threads may have freed the object while this one waited for its turn.
 void step_to(const Cell& cell, const Site& site) {
   step();
-  const bool alive = cell.mirrored_bytes != 0
-                         ? std::memcmp(cell.address, &cell.history[cell.latest],
-                                       cell.mirrored_bytes) == 0
-                         : *static_cast<Handle*>(cell.address) != destroyed;
+  const bool alive =
+      cell.mirrored_bytes != 0
+          ? std::memcmp(cell.address, &cell.history[cell.latest], cell.mirrored_bytes) == 0
+          : *static_cast<Handle*>(cell.address) != destroyed;
   require(alive, "an atomic was used after it was freed", site);
 }
 
@@ -143,7 +143,8 @@ Cell& make_cell(void* address, std::size_t mirrored_bytes, Word initial) {
   Cell& cell = checker.cells[checker.now.cell_count++];
   cell = {address, mirrored_bytes, rl::ctx().atomic_ctor(address), nullptr, 0, {}};
   write(cell, running().atomic_init(cell.atomic), initial);
-  auto& first = static_cast<rl::atomic_data_impl<most_threads>*>(cell.atomic)->history_[cell.latest];
+  auto& first =
+      static_cast<rl::atomic_data_impl<most_threads>*>(cell.atomic)->history_[cell.latest];
   std::ranges::fill(first.first_seen_order_, std::numeric_limits<rl::timestamp_t>::max());
   return cell;
 }
@@ -168,7 +169,8 @@ void* run_fiber(void* body) {
 }
 
 // The running thread goes on until it blocks, and then the one that is first in rank. A thread
-// that is passed over comes last, and so stands still until the rest block or the explorer picks it.
+// that is passed over comes last, and so stands still until the rest block or the explorer picks
+// it.
 class Scheduler : public rl::scheduler<Scheduler, rl::scheduler_thread_info, most_threads> {
  public:
   using task_t = int;
@@ -185,7 +187,8 @@ class Scheduler : public rl::scheduler<Scheduler, rl::scheduler_thread_info, mos
     auto& line = running_threads;
     // Once the scenario is over, the order in which unused threads end is of no interest.
     const bool is_over = threads_[0].state_ == rl::thread_state_finished;
-    const std::size_t pick = checker.explorer->choose_seldom(is_over ? 1 : line.size() + timed_thread_count_);
+    const std::size_t pick =
+        checker.explorer->choose_seldom(is_over ? 1 : line.size() + timed_thread_count_);
     if (thread_->state_ == rl::thread_state_running) {
       if (pick == 0 && yields == 0) {
         return thread_->index_;
@@ -197,7 +200,8 @@ class Scheduler : public rl::scheduler<Scheduler, rl::scheduler_thread_info, mos
       reason = rl::unpark_reason_timeout;
       return line.back();
     }
-    std::sort(line.begin(), line.end(), [&](int one, int other) { return rank_[one] < rank_[other]; });
+    std::sort(line.begin(), line.end(),
+              [&](int one, int other) { return rank_[one] < rank_[other]; });
     // The first in rank is a departure only for a thread that could have gone on.
     const bool could_go_on = thread_->state_ == rl::thread_state_running && yields == 0;
     return line[could_go_on ? pick - 1 : pick];
@@ -281,9 +285,10 @@ Cell& cell_at(void* address, std::size_t size) {
 Word load(Cell& cell, std::memory_order order, const Site& site) {
   step_to(cell, site);
   order = weaken(order, "load", site);
-  const unsigned index = order == std::memory_order_relaxed ? running().atomic_load_relaxed(cell.atomic)
-                         : order == std::memory_order_acquire ? running().atomic_load_acquire(cell.atomic)
-                                                              : running().atomic_load_seq_cst(cell.atomic);
+  const unsigned index =
+      order == std::memory_order_relaxed   ? running().atomic_load_relaxed(cell.atomic)
+      : order == std::memory_order_acquire ? running().atomic_load_acquire(cell.atomic)
+                                           : running().atomic_load_seq_cst(cell.atomic);
   note(index == cell.latest ? "load" : "stale load", cell.address, cell.history[index], site);
   return cell.history[index];
 }
@@ -306,11 +311,12 @@ Word begin_update(Cell& cell, const Site& site) {
 
 void finish_update(Cell& cell, Word value, std::memory_order order, const Site& site) {
   order = weaken(order, "update", site);
-  const auto update = order == std::memory_order_relaxed   ? &rl::thread_info_base::atomic_rmw_relaxed
-                      : order == std::memory_order_acquire ? &rl::thread_info_base::atomic_rmw_acquire
-                      : order == std::memory_order_release ? &rl::thread_info_base::atomic_rmw_release
-                      : order == std::memory_order_acq_rel ? &rl::thread_info_base::atomic_rmw_acq_rel
-                                                           : &rl::thread_info_base::atomic_rmw_seq_cst;
+  const auto update =
+      order == std::memory_order_relaxed   ? &rl::thread_info_base::atomic_rmw_relaxed
+      : order == std::memory_order_acquire ? &rl::thread_info_base::atomic_rmw_acquire
+      : order == std::memory_order_release ? &rl::thread_info_base::atomic_rmw_release
+      : order == std::memory_order_acq_rel ? &rl::thread_info_base::atomic_rmw_acq_rel
+                                           : &rl::thread_info_base::atomic_rmw_seq_cst;
   bool was_unseen = false;
   write(cell, (running().*update)(cell.atomic, was_unseen), value);
   note("update", cell.address, value, site);

@@ -71,7 +71,8 @@ void try_once(const Lane& lane, Data& guarded, const TaskOptions& options = {}) 
 SCENARIO(permits_cross_the_gate_in_order) {
   Stage stage({.queue_capacity = 0});
   Data guarded;
-  const Actor other([&] { try_once(stage.lane, guarded, {.timeout = std::chrono::nanoseconds::max()}); });
+  const Actor other(
+      [&] { try_once(stage.lane, guarded, {.timeout = std::chrono::nanoseconds::max()}); });
   yield();
   try_once(stage.lane, guarded);
 }

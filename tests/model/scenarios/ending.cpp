@@ -9,7 +9,8 @@ namespace {
 SCENARIO(closing_races_a_submission) {
   Stage stage({.queue_capacity = 1});
   bool drained = false;
-  const Actor submitter([&] { stage.post([&] { require(!drained, "a closed lane took a task"); }); });
+  const Actor submitter(
+      [&] { stage.post([&] { require(!drained, "a closed lane took a task"); }); });
   stage.lane.close();
   stage.lane.drain();
   drained = true;
@@ -55,9 +56,8 @@ SCENARIO(drain_waits_for_follow_ups) {
 SCENARIO(shutdown_races_a_submission) {
   Stage stage({.queue_capacity = 2});
   const bool disposes = choose(2) == 1;
-  const Actor submitter([&] {
-    stage.post([&] { require(stage.post() || disposes, "a follow-up was refused"); });
-  });
+  const Actor submitter(
+      [&] { stage.post([&] { require(stage.post() || disposes, "a follow-up was refused"); }); });
   disposes ? stage.executor->dispose() : stage.executor->shutdown();
   submitter.join();
   stage.require_all_ended();
@@ -74,7 +74,8 @@ SCENARIO(shutdown_races_a_permit) {
 
 // The task's submitter and a permit's holder may both still be inside the executor as it goes.
 SCENARIO(destruction_races_the_last_calls) {
-  auto executor = std::make_unique<Executor>(Options{.partitions = 1, .each = {.max_concurrency = 2, .workers = 1}});
+  auto executor = std::make_unique<Executor>(
+      Options{.partitions = 1, .each = {.max_concurrency = 2, .workers = 1}});
   std::optional<Permit> permit = executor->lane(0).try_acquire();
   Signal ran;
   const Actor submitter([&] { static_cast<void>(executor->post([&] { ran.raise(); })); });

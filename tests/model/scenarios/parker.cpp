@@ -1,7 +1,7 @@
 // The parker alone. A lost wake-up leaves every thread asleep, which the checker reports.
 
-#include "scenarios/scenario.hpp"
 #include "waiting/parker.hpp"
+#include "scenarios/scenario.hpp"
 
 #include <array>
 

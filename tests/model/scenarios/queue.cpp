@@ -26,6 +26,12 @@ class Queue {
   Queue(int slots, int places)
       : slots_(slots), queue_(terms(slots, places), slots + places, ~std::uint64_t{2}) {}
 
+  Reason find_place(detail::Place& place, int weight, bool may_queue) {
+    return queue_.find_easy_place(place, weight, may_queue)
+               ? Reason::none
+               : queue_.find_place(place, weight, may_queue, [] { return false; });
+  }
+
   Reason submit(int weight = 1, bool may_queue = true) {
     Item& item = items_.at(used_++);
     item.weight = weight;
@@ -33,8 +39,7 @@ class Queue {
     item.begun_at = ++time_;
     detail::Place place{};
     do {
-      if (const Reason reason = queue_.find_place(place, weight, may_queue, [] { return false; });
-          reason != Reason::none) {
+      if (const Reason reason = find_place(place, weight, may_queue); reason != Reason::none) {
         return reason;
       }
     } while (!queue_.publish(place, weight, &item));
@@ -153,10 +158,10 @@ SCENARIO(admission_orders_permits) {
   Data guarded;
   const auto hold = [&] {
     detail::Place place{};
-    if (queue->find_place(place, 1, false, [] { return false; }) == Reason::none &&
-        queue->publish(place, 1, nullptr)) {
+    if (queue.find_place(place, 1, false) == Reason::none && queue->publish(place, 1, nullptr)) {
       guarded.add();
-      require(queue->free_permit(1, place.sum_before + 1), "a lone permit needed the lock");
+      require(queue->free_permit(1, place.sum_before + 1) != detail::LaneQueue::Next::needs_lock,
+              "a lone permit needed the lock");
     }
   };
   const Actor first(hold);

@@ -17,9 +17,9 @@ inline Scenarios& scenarios() {
 }
 
 /// Defines a scenario. CMakeLists.txt says how far it is explored.
-#define SCENARIO(name)                                                       \
-  void name();                                                               \
-  const bool name##_is_listed = scenarios().emplace(#name, &(name)).second;  \
+#define SCENARIO(name)                                                      \
+  void name();                                                              \
+  const bool name##_is_listed = scenarios().emplace(#name, &(name)).second; \
   void name()
 
 /// A user's non-atomic variable. An access that is not ordered after the last write is a fault.

@@ -24,9 +24,9 @@ SCENARIO(no_task_is_stranded) {
 
 // A stream of tiny tasks makes one worker the watcher. Then a task blocks the other.
 SCENARIO(no_task_is_stranded_behind_a_stream) {
-  Stage stage({.max_concurrency = 2, .queue_capacity = 5});
+  Stage stage({.max_concurrency = 2 + choose(2), .queue_capacity = 8});
   Meeting meeting;
-  for (int task = 0; task < 4; ++task) {
+  for (int task = 0; task < 8; ++task) {
     stage.post();
   }
   stage.post(meeting.party(0));

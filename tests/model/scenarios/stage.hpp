@@ -19,7 +19,11 @@ class Stage {
       : executor(std::make_unique<Executor>(Options{.partitions = lanes,
                                                     .each = std::move(each),
                                                     .shared_workers = shared_workers,
-                                                    .on_error = [this](const Failure& failure) { dropped += failure.reason != Reason::timed_out ? 1 : 0; }})) {}
+                                                    .on_error = [this](const Failure& failure) {
+                                                      dropped += failure.reason != Reason::timed_out
+                                                                     ? 1
+                                                                     : 0;
+                                                    }})) {}
 
   /// Ends the executor, and checks that each task had one outcome.
   ~Stage() {

@@ -9,6 +9,7 @@
 #include <pthread.h>
 
 #include <chrono>
+#include <cstdlib>
 
 namespace bulkhead {
 
@@ -26,14 +27,19 @@ void set_affinity(std::span<const int> /*cpus*/, const std::string& /*lane*/) {}
 }  // namespace detail
 }  // namespace bulkhead
 
-// Each execution is a new process to the library, which would use up the real keys.
 extern "C" {
+int __wrap_clock_gettime(clockid_t /*clock*/, timespec* time) {
+  const auto parts = std::ldiv(bulkhead::model::read_clock(), bulkhead::detail::second);
+  *time = {parts.quot, parts.rem};
+  return 0;
+}
+
+// Each execution is a new process to the library, which would use up the real keys.
 int __wrap_pthread_key_create(pthread_key_t* /*key*/, void (* /*at_exit*/)(void*)) { return 0; }
 int __wrap_pthread_key_delete(pthread_key_t /*key*/) { return 0; }
 int __wrap_pthread_setspecific(pthread_key_t /*key*/, const void* /*value*/) { return 0; }
 }
 
-// The library's only clock.
 std::chrono::steady_clock::time_point std::chrono::steady_clock::now() noexcept {
   return time_point(nanoseconds(bulkhead::model::read_clock()));
 }

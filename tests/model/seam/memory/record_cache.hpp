@@ -11,6 +11,8 @@ namespace bulkhead::detail {
 /// Never reuses a record, and spoils a freed one so that the checker sees any later use.
 class RecordCache {
  public:
+  static bool empty() noexcept { return false; }
+  static void refill(std::size_t /*lines*/) {}
   static void* take(std::size_t lines) { return model::allocate(lines * cache_line); }
 
   static void put(void* record, std::size_t lines) noexcept {

@@ -36,7 +36,9 @@ struct Owned {
   [[gnu::always_inline]] constexpr Owned(T value = {}) noexcept : initial(value) {}
   Owned(const Owned&) = delete;
   Owned& operator=(const Owned&) = delete;
-  [[gnu::always_inline]] ~Owned() { *static_cast<volatile model::Handle*>(&handle) = model::destroyed; }
+  [[gnu::always_inline]] ~Owned() {
+    *static_cast<volatile model::Handle*>(&handle) = model::destroyed;
+  }
 
   model::Cell& cell(const model::Site& site) const {
     return model::cell_of(handle, to_word(initial), site);
@@ -130,10 +132,12 @@ class AtomicPair : Atomic<Pair> {
  public:
   void initialize(Pair value) noexcept { storage_.initial = value; }
 
-  std::uint64_t first(std::memory_order order = sequential, const Site& site = Site()) const noexcept {
+  std::uint64_t first(std::memory_order order = sequential,
+                      const Site& site = Site()) const noexcept {
     return load(order, site).first;
   }
-  std::uint64_t second(std::memory_order order = sequential, const Site& site = Site()) const noexcept {
+  std::uint64_t second(std::memory_order order = sequential,
+                       const Site& site = Site()) const noexcept {
     return load(order, site).second;
   }
   bool compare_exchange(Pair expected, Pair desired, const Site& site = Site()) noexcept {
