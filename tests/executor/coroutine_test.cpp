@@ -11,8 +11,6 @@ namespace {
 
 /// The least that a coroutine needs: it starts at once and nobody waits for it.
 struct Detached {
-  // The compiler calls these through an object.
-  // NOLINTBEGIN(readability-identifier-naming, readability-convert-member-functions-to-static)
   struct promise_type {
     Detached get_return_object() { return {}; }
     std::suspend_never initial_suspend() { return {}; }
@@ -20,7 +18,6 @@ struct Detached {
     void return_void() {}
     void unhandled_exception() { std::terminate(); }
   };
-  // NOLINTEND(readability-identifier-naming, readability-convert-member-functions-to-static)
 };
 
 Detached await_into(Future<void> future, Log<Reason>& resumptions) {

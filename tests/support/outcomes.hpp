@@ -17,9 +17,7 @@
 namespace bulkhead {
 
 /// GoogleTest finds this by its name.
-inline void PrintTo(Reason reason, std::ostream* out) {  // NOLINT(readability-identifier-naming)
-  *out << to_string(reason);
-}
+inline void PrintTo(Reason reason, std::ostream* out) { *out << to_string(reason); }
 
 namespace test {
 
