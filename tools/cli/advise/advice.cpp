@@ -112,7 +112,7 @@ void size_partitions(Lanes partitions, const Observation& observation, Advice& a
     peak_slots = std::max(peak_slots, partition.peak_slots);
   }
   LaneLoad neediest = std::ranges::max(partitions, {}, [&](const LaneLoad& lane) {
-    return std::tuple(lane.too_heavy > 0, is_overloaded(lane, observation), loses_tasks(lane),
+    return std::tuple(is_overloaded(lane, observation), loses_tasks(lane), lane.too_heavy > 0,
                       demand_of(lane));
   });
   // A partition that was not seen may need all its threads.

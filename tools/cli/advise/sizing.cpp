@@ -59,11 +59,15 @@ class Sizer {
     }
     if (lane_.too_heavy > 0) {
       fit_heaviest_task();
-    } else if (is_overloaded(lane_, observation_)) {
+    }
+    if (size_ != lane_.size) {
+      return size_;  // The next run will show how the heavy tasks fare.
+    }
+    if (is_overloaded(lane_, observation_)) {
       grow_for_demand();
     } else if (loses_tasks(lane_)) {
       grow_for_bursts();
-    } else {
+    } else if (lane_.too_heavy == 0) {
       shrink();
     }
     fit_queue_to_wait_limit();

@@ -33,15 +33,7 @@ class Player {
     }
   }
 
-  [[nodiscard]] std::vector<LanePlan> lanes() const {
-    const Stats stats = executor_.stats();
-    std::vector<LanePlan> plans;
-    for (const LaneStats& lane : stats.lanes) {
-      plans.push_back({lane.name, plans.size() < stats.partitions, size_of(lane),
-                       lane.max_wait > 0ns ? std::optional(lane.max_wait) : std::nullopt});
-    }
-    return plans;
-  }
+  [[nodiscard]] std::vector<LanePlan> lanes() const { return plans_of(executor_.stats()); }
 
   /// The load comes from a thread of its own, so that a slow terminal cannot hold it up.
   void play(Trace& trace, std::string_view name, const Progress& progress) {

@@ -29,4 +29,14 @@ Trace plan_arrivals(const Scenario& scenario) {
   return trace;
 }
 
+std::vector<LanePlan> plans_of(const Stats& stats) {
+  std::vector<LanePlan> plans;
+  plans.reserve(stats.lanes.size());
+  for (const LaneStats& lane : stats.lanes) {
+    plans.push_back({lane.name, plans.size() < stats.partitions, size_of(lane),
+                     lane.max_wait > Time(0) ? std::optional(lane.max_wait) : std::nullopt});
+  }
+  return plans;
+}
+
 }  // namespace bulkhead::cli

@@ -42,4 +42,6 @@ struct LanePlan {
   std::optional<Time> max_wait{};
 };
 
+std::vector<LanePlan> plans_of(const Stats& stats);
+
 }  // namespace bulkhead::cli

@@ -1,0 +1,191 @@
+#include <bulkhead/config.hpp>
+
+#include <gtest/gtest.h>
+
+#include "support/outcomes.hpp"
+#include "support/process.hpp"
+
+namespace bulkhead::test {
+namespace {
+
+constexpr std::string_view every_field = R"(name = "api"
+partitions = 3
+partitioner = "jump"
+shared_workers = 2
+
+[each]
+name = "shard"
+queue_capacity = 7
+
+[[lanes]]
+name = "café \"db\""
+max_concurrency = 4
+queue_capacity = 16
+keys = ["a", "42"]
+max_wait = "250ms"
+spare_workers = 1
+workers = 3
+share = 5
+cpu = "latency"
+affinity = [0]
+stack_size = 1048576
+max_concurrency_ceiling = 8
+queue_capacity_ceiling = 32
+)";
+
+ConfigError error_from(const Job& read) {
+  try {
+    read();
+  } catch (const ConfigError& error) {
+    return error;
+  }
+  throw std::runtime_error("the configuration was accepted");
+}
+
+LaneOptions each_with(const std::string& line) { return parse_options("[each]\n" + line).each; }
+
+TEST(Config, ReadsEveryField) {
+  const Options options = parse_options(every_field);
+  EXPECT_EQ(options.name, "api");
+  EXPECT_EQ(options.partitions, 3);
+  EXPECT_EQ(*options.partitioner.target<decltype(&jump_partitioner)>(), &jump_partitioner);
+  EXPECT_EQ(options.shared_workers, 2);
+  EXPECT_EQ(parse_options("hand_size = 2").hand_size, 2);
+  EXPECT_EQ(options.each.name, "shard");
+  EXPECT_EQ(options.each.queue_capacity, 7);
+
+  const LaneOptions& lane = options.lanes.at(0);
+  EXPECT_EQ(lane.name, "café \"db\"");
+  EXPECT_EQ(lane.max_concurrency, 4);
+  EXPECT_EQ(lane.queue_capacity, 16);
+  EXPECT_EQ(lane.keys, (std::vector<std::string>{"a", "42"}));
+  EXPECT_EQ(lane.max_wait, Duration(250ms));
+  EXPECT_EQ(lane.spare_workers, 1);
+  EXPECT_EQ(lane.workers, 3);
+  EXPECT_EQ(lane.share, 5);
+  EXPECT_EQ(lane.cpu, CpuClass::latency);
+  EXPECT_EQ(lane.affinity, std::vector{0});
+  EXPECT_EQ(lane.stack_size, 1U << 20U);
+  EXPECT_EQ(lane.max_concurrency_ceiling, 8);
+  EXPECT_EQ(lane.queue_capacity_ceiling, 32);
+}
+
+TEST(Config, WritesWhatItRead) {
+  EXPECT_EQ(to_toml(parse_options(every_field)), every_field);
+  EXPECT_EQ(to_toml(parse_options("# Nothing set.")), "");
+}
+
+TEST(Config, WritesControlCharactersAsEscapes) {
+  const Options options{.name = "a\n\x1b[2J\xC2\x9B"};
+  EXPECT_EQ(to_toml(options), "name = \"a\\n\\u001B[2J\\u009B\"\n");
+  EXPECT_EQ(parse_options(to_toml(options)).name, options.name);
+}
+
+TEST(Config, RefusesToWriteWhatTomlCannotHold) {
+  EXPECT_THROW(to_toml({.name = "caf\xE9"}), std::invalid_argument);
+  EXPECT_THROW(to_toml({.partitioner = [](Key, std::size_t) { return 0UL; }}),
+               std::invalid_argument);
+}
+
+TEST(Config, AnIntegerKeyRoutesLikeItsText) {
+  const Executor executor(parse_options("[[lanes]]\nname = 'vip'\nkeys = [42]"));
+  EXPECT_EQ(executor.lane_for(42).name(), "vip");
+}
+
+TEST(Config, ReadsDurationsAndSizesAsPeopleTypeThem) {
+  const std::vector<std::pair<std::string, Duration>> durations{
+      {"7ns", 7ns},    {"200us", 200us},          {"200 µs", 200us},
+      {"0.1s", 100ms}, {" 1.5 Seconds ", 1500ms}, {"2min", 120s},
+      {"1m30s", 90s},  {"1h 30m", 90min},         {".5ms", 500us},
+      {"1d", 24h}};
+  for (const auto& [text, value] : durations) {
+    EXPECT_EQ(each_with("max_wait = '" + text + "'").max_wait, value) << text;
+  }
+  const std::vector<std::pair<std::string, std::size_t>> sizes{
+      {"256KiB", 262'144}, {"256k", 262'144}, {"1.5 MiB", 1'572'864}, {"2mb", 2'000'000}};
+  for (const auto& [text, value] : sizes) {
+    EXPECT_EQ(each_with("stack_size = '" + text + "'").stack_size, value) << text;
+  }
+}
+
+TEST(Config, DoesNotGuessAtADuration) {
+  for (const std::string text : {"250", "'250'", "''", "'ms'", "'1,5s'", "'1.2.3s'", "'-1s'",
+                                 "'1m30'", "'1 000ms'", "'999999d'"}) {
+    EXPECT_EQ(error_from([&] { each_with("max_wait = " + text); }).field(), "each.max_wait")
+        << text;
+  }
+}
+
+TEST(Config, AnErrorNamesTheFileTheLineAndTheField) {
+  struct Case {
+    std::string toml;
+    std::size_t line;
+    std::string field;
+    std::string cause;
+  };
+  const std::string lanes = "[[lanes]]\nname = 'a'\nkeys = ['k']\n[[lanes]]\nname = 'b'\n";
+  const std::vector<Case> cases{
+      {"\npartitons = 3", 2, "partitons", "unknown field; the fields here are name, partitions"},
+      {lanes + "slots = 3", 6, "lanes[1].slots", "unknown field"},
+      {lanes + "share = '3'", 6, "lanes[1].share", "expected a whole number, not \"3\""},
+      {lanes + "share = 1.5", 6, "lanes[1].share", "not 1.5"},
+      {lanes + "share = 4294967297", 6, "lanes[1].share", "not 4294967297"},
+      {lanes + "cpu = 'idle'", 6, "lanes[1].cpu", R"("normal", "latency", "background")"},
+      {lanes + "keys = 'k'", 6, "lanes[1].keys", "expected a list"},
+      {lanes + "keys = [\n'x',\ntrue]", 8, "lanes[1].keys[1]", "not true"},
+      {lanes + "max_concurrency = 0", 6, "lanes[1].max_concurrency", "lane 'b'"},
+      {lanes + "keys = ['k']", 6, "lanes[1].keys", "already pinned"},
+      {lanes + "[[lanes]]\nshare = 2", 6, "lanes[2].name", "needs a name"},
+      {"[each]\n\nqueue_capacity = -1", 3, "each.queue_capacity", "-1"},
+      {"partitions = 0", 1, "partitions", "= 0"},
+      {"[lanes]\nname = 'a'", 1, "lanes", "write [[lanes]]"},
+      {"[each]\nmax_wait = 500ms", 2, "", "`max_wait = 500ms`"},
+      {"name = 'a'\nname = 'b'", 2, "", "not valid TOML"},
+      {"\"\\u001b\\n\" = 1", 1, "\x1b\n", "  : unknown field"},
+  };
+  for (const Case& each : cases) {
+    const ConfigError error = error_from([&] { parse_options(each.toml, "app.toml"); });
+    EXPECT_EQ(error.file(), "app.toml");
+    EXPECT_EQ(error.line(), each.line) << error.what();
+    EXPECT_EQ(error.field(), each.field);
+    EXPECT_TRUE(
+        mentions(error.what(), {"app.toml:" + std::to_string(each.line) + ": ", each.cause}));
+  }
+}
+
+TEST(Config, AByteOrderMarkAndCrlfReadTheSame) {
+  std::string saved = "\xEF\xBB\xBF";
+  for (const char byte : every_field) {
+    saved += byte == '\n' ? "\r\n" : std::string(1, byte);
+  }
+  const TemporaryFolder folder;
+  EXPECT_EQ(to_toml(load_options(folder.write("app.toml", saved))), every_field);
+  EXPECT_EQ(error_from([&] { parse_options(saved + "oops = 1\r\n"); }).line(), 24U);
+}
+
+TEST(Config, RefusesAFileThatItCannotReadOrIsTooLarge) {
+  const TemporaryFolder folder;
+  const auto refusal = [](const std::string& file) {
+    return std::string(error_from([&] { load_options(file); }).what());
+  };
+  EXPECT_TRUE(mentions(refusal(folder.path("absent.toml")), {"absent.toml: ", "No such file"}));
+  EXPECT_TRUE(mentions(refusal(folder.path("")), {"Is a directory"}));
+  const std::string large = folder.write("large.toml", "");
+  std::filesystem::resize_file(large, max_config_bytes + 1);
+  EXPECT_TRUE(mentions(refusal(large), {"16 MB"}));
+}
+
+TEST(Config, RefusesAKeyTooDeepForTheStackButNotManyDottedKeys) {
+  std::string deep;
+  std::string addresses;
+  for (int part = 0; part < 100'000; ++part) {
+    deep += "a.";
+    addresses += part < 500 ? "'10.0.0." + std::to_string(part) + "'," : "";
+  }
+  EXPECT_TRUE(mentions(error_from([&] { parse_options(deep + "a = 1"); }).what(), {"256 parts"}));
+  EXPECT_EQ(parse_options("[[lanes]]\nname = 'a'\nkeys = [" + addresses + "]").lanes[0].keys.size(),
+            500U);
+}
+
+}  // namespace
+}  // namespace bulkhead::test
