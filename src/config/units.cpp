@@ -34,11 +34,13 @@ constexpr std::array size_units{
 
 constexpr std::string_view digits = "0123456789.";
 constexpr std::string_view spaces = " \t";
+constexpr std::string_view no_break_space = "\u00a0";
 
 /// Removes and returns the first `length` bytes, and drops the spaces that follow.
 std::string_view take(std::string_view& text, std::size_t length) {
   const std::string_view taken = text.substr(0, length);
   text.remove_prefix(std::min(text.find_first_not_of(spaces, taken.size()), text.size()));
+  text.remove_prefix(text.starts_with(no_break_space) ? no_break_space.size() : 0);
   return taken;
 }
 

@@ -99,12 +99,15 @@ void check_depth(std::string_view text, const std::string& source) {
   }
 }
 
-/// The parser's own words do not name the commonest slip: a value without straight quotes.
+/// The parser's own words do not name the commonest slips of typing and pasting.
 std::string hint_for(std::string_view text, const toml::parse_error& error) {
   for (std::size_t line = 1; line < error.source().begin.line; ++line) {
     text.remove_prefix(text.find('\n') + 1);
   }
   text = text.substr(0, text.find_first_of("\r\n"));
+  if (text.find("\u00a0") != std::string_view::npos) {
+    return "; the line has a no-break space, which TOML does not take for a space";
+  }
   const std::size_t sign = text.find('=');
   if (sign == std::string_view::npos || text.size() > longest_quote ||
       text.find_first_of("\"'", sign) != std::string_view::npos ||
@@ -140,6 +143,10 @@ Value Value::load(const std::filesystem::path& file) {
   }
   if (!in.eof()) {
     throw ConfigError(file, 0, "", "cannot read it: " + std::generic_category().message(errno));
+  }
+  // More likely a failed copy, or a file caught while it is saved, than a wish for the defaults.
+  if (text.find_first_not_of(" \t\r\n\xEF\xBB\xBF") == std::string::npos) {
+    throw ConfigError(file, 0, "", "the file is empty; to take every default, put a comment in it");
   }
   return parse(text, file);
 }

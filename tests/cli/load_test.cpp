@@ -129,7 +129,7 @@ tenants = [
   {name = "fine", rate = 300, arrivals = "even", cpu = "1ms"},
   {name = "heavy", rate = 300, arrivals = "even", weight = 2},
   {name = "late", rate = 300, arrivals = "even", deadline = "1ns"},
-  {name = "slow", rate = 100, arrivals = "even", block = "300ms", timeout = "1us"},
+  {name = "slow", rate = 100, arrivals = "even", block = "20ms", timeout = "1us"},
 ]
 )");
   const std::vector<Outcomes>& tenants = result.runs.at(0).tenants;

@@ -97,7 +97,7 @@ TEST(Config, ReadsDurationsAndSizesAsPeopleTypeThem) {
       {"7ns", 7ns},    {"200us", 200us},          {"200 µs", 200us},
       {"0.1s", 100ms}, {" 1.5 Seconds ", 1500ms}, {"2min", 120s},
       {"1m30s", 90s},  {"1h 30m", 90min},         {".5ms", 500us},
-      {"1d", 24h}};
+      {"1d", 24h},     {"5\u00a0ms", 5ms}};
   for (const auto& [text, value] : durations) {
     EXPECT_EQ(each_with("max_wait = '" + text + "'").max_wait, value) << text;
   }
@@ -140,6 +140,7 @@ TEST(Config, AnErrorNamesTheFileTheLineAndTheField) {
       {"partitions = 0", 1, "partitions", "= 0"},
       {"[lanes]\nname = 'a'", 1, "lanes", "write [[lanes]]"},
       {"[each]\nmax_wait = 500ms", 2, "", "`max_wait = 500ms`"},
+      {"partitions\u00a0= 2", 1, "", "no-break space"},
       {"name = 'a'\nname = 'b'", 2, "", "not valid TOML"},
       {"\"\\u001b\\n\" = 1", 1, "\x1b\n", "  : unknown field"},
   };
@@ -163,7 +164,7 @@ TEST(Config, AByteOrderMarkAndCrlfReadTheSame) {
   EXPECT_EQ(error_from([&] { parse_options(saved + "oops = 1\r\n"); }).line(), 24U);
 }
 
-TEST(Config, RefusesAFileThatItCannotReadOrIsTooLarge) {
+TEST(Config, RefusesAFileThatIsUnreadableEmptyOrTooLarge) {
   const TemporaryFolder folder;
   const auto refusal = [](const std::string& file) {
     return std::string(error_from([&] { load_options(file); }).what());
@@ -171,6 +172,7 @@ TEST(Config, RefusesAFileThatItCannotReadOrIsTooLarge) {
   EXPECT_TRUE(mentions(refusal(folder.path("absent.toml")), {"absent.toml: ", "No such file"}));
   EXPECT_TRUE(mentions(refusal(folder.path("")), {"Is a directory"}));
   const std::string large = folder.write("large.toml", "");
+  EXPECT_TRUE(mentions(refusal(large), {"the file is empty"}));
   std::filesystem::resize_file(large, max_config_bytes + 1);
   EXPECT_TRUE(mentions(refusal(large), {"16 MB"}));
 }

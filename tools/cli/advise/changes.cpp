@@ -84,11 +84,14 @@ std::string changed_toml(Options options, const Advice& advice, const Observatio
     throw std::runtime_error(std::string("the load needs more than an executor can have: ") +
                              error.what());
   }
-  return to_toml(options) + pins_to_fill_in(advice);
+  const std::string toml = to_toml(options) + pins_to_fill_in(advice);
+  return toml.empty() ? "# Every option has its default.\n" : toml;
 }
 
 std::string toml_of_changes(const Advice& advice, const Observation& observation) {
-  std::string toml = "# Only the fields to change. With --config FILE you get the whole file.\n";
+  std::string toml =
+      "# Only the fields to change. A ceiling below its new limit must rise too.\n"
+      "# With --config FILE you get the whole file.\n";
   if (!advice.pins.empty()) {
     toml += fmt::format("partitions = {}\n", observation.partitions);
   }

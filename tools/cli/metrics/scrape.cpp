@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <climits>
 #include <cmath>
+#include <span>
 #include <stdexcept>
 #include <unordered_map>
 
@@ -154,11 +155,9 @@ void subtract(Counter& value, const Counter& earlier) {
   value = value > earlier ? static_cast<Counter>(value - earlier) : Counter();
 }
 
-template <std::size_t Count>
-void subtract(std::array<std::uint64_t, Count>& values,
-              const std::array<std::uint64_t, Count>& earlier) {
-  for (std::size_t index = 0; index < Count; ++index) {
-    subtract(values.at(index), earlier.at(index));
+void subtract_each(std::span<std::uint64_t> values, std::span<const std::uint64_t> earlier) {
+  for (std::size_t index = 0; index < std::min(values.size(), earlier.size()); ++index) {
+    subtract(values[index], earlier[index]);
   }
 }
 
@@ -170,11 +169,11 @@ void subtract_counters(LaneStats& lane, const LaneStats& earlier) {
   }
   for (const series::ByReason& outcome : series::by_reason) {
     subtract(lane.*outcome.total, earlier.*outcome.total);
-    subtract((lane.*outcome.counts).counts, (earlier.*outcome.counts).counts);
+    subtract_each((lane.*outcome.counts).counts, (earlier.*outcome.counts).counts);
   }
   for (const series::Timing& timing : series::timings) {
     subtract((lane.*timing.histogram).sum, (earlier.*timing.histogram).sum);
-    subtract((lane.*timing.histogram).buckets, (earlier.*timing.histogram).buckets);
+    subtract_each((lane.*timing.histogram).buckets, (earlier.*timing.histogram).buckets);
   }
 }
 
