@@ -25,14 +25,15 @@ is_installed() {
   [[ $(dpkg-query --show --showformat='${db:Status-Status}\n' "$1" 2>/dev/null) == installed* ]]
 }
 
-is_available() {
-  [[ $(LC_ALL=C apt-cache policy "$1") == *'Candidate: '[0-9]* ]]
+# Before its first update apt has no lists, and so cannot say that a package does not exist.
+may_be_available() {
+  [[ -z $(apt-get indextargets) || $(LC_ALL=C apt-cache policy "$1") == *'Candidate: '[0-9]* ]]
 }
 
 # Prints the first alternative of "a|b" that apt knows, or else the last.
 choose_alternative() {
   local choices=$1
-  while [[ $choices == *'|'* ]] && ! is_available "${choices%%|*}"; do
+  while [[ $choices == *'|'* ]] && ! may_be_available "${choices%%|*}"; do
     choices=${choices#*|}
   done
   echo "${choices%%|*}"
