@@ -201,6 +201,14 @@ TEST(Advice, ChangesNothingWhereSizeIsNotTheFault) {
   }
 }
 
+TEST(Advice, MentionsAnUnusedLaneOnlyIfItHoldsManyThreads) {
+  Observation observation = healthy();
+  observation.lanes.push_back({.name = "nightly", .size = {4, 4, 0}});
+  EXPECT_EQ(kinds_in(advise(observation)), "");
+  observation.lanes[1].size = {64, 64, 0};
+  EXPECT_EQ(kinds_in(advise(observation)), "idle");
+}
+
 TEST(Advice, OneBadWeightDoesNotHideAnOverload) {
   Observation observation = healthy();
   overload(observation.lanes[0]);

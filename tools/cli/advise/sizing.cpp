@@ -16,6 +16,8 @@ constexpr double target_use = 0.8;
 constexpr double burst_margin = 1.5;
 /// How long a burst may take to drain in a lane that sets no `max_wait`.
 constexpr double default_wait_seconds = 1;
+/// Enough to mention when they do nothing.
+constexpr int many_threads = 16;
 /// Beyond these, the answer is another machine.
 constexpr int most_threads = 1'024;
 constexpr int most_places = 100'000;
@@ -103,6 +105,12 @@ class Sizer {
              fmt::format("Its tasks would keep {} CPUs busy, and there are {}.", number_text(cpus),
                          observation_.cpus),
              "More slots would not help. cpu = \"background\" keeps it from slowing other lanes.");
+    } else if (traffic_.tasks < least_evidence && lane_.peak_slots * 4 < size_.workers &&
+               size_.workers >= many_threads) {
+      report("idle", "may be too large",
+             fmt::format("Its {} threads had {} tasks, too few to size it by.", size_.workers,
+                         number_text(traffic_.tasks)),
+             "Ask again when it is busy. If it never is, lower its workers.");
     } else {
       return traffic_.tasks < least_evidence || traffic_.run_seconds == 0;
     }
