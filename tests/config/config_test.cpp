@@ -142,7 +142,7 @@ TEST(Config, AnErrorNamesTheFileTheLineAndTheField) {
       {"[each]\nmax_wait = 500ms", 2, "", "`max_wait = 500ms`"},
       {"partitions\u00a0= 2", 1, "", "no-break space"},
       {"name = 'a'\nname = 'b'", 2, "", "not valid TOML"},
-      {"\"\\u001b\\n\" = 1", 1, "\x1b\n", "  : unknown field"},
+      {R"("\u001b\n" = 1)", 1, "\x1b\n", "  : unknown field"},
   };
   for (const Case& each : cases) {
     const ConfigError error = error_from([&] { parse_options(each.toml, "app.toml"); });
