@@ -139,8 +139,8 @@ class Sizer {
       raise_slots(std::max(traffic_.heaviest_weight, capacity_for(slot_demand())));
     }
     report("too_small", "is too small for its heaviest tasks",
-           fmt::format("It refused {} tasks whose weight was not from 1 to its {} slots.",
-                       number_text(lane_.too_heavy), lane_.size.max_concurrency),
+           fmt::format("It refused {} with a weight outside 1 to {}.",
+                       counted(lane_.too_heavy, "task"), lane_.size.max_concurrency),
            known ? change_text(lane_.size, size_)
                  : "Raise max_concurrency to the heaviest weight, or correct the weights.");
   }
@@ -192,13 +192,13 @@ class Sizer {
       size_.max_concurrency = std::max(needed, traffic_.heaviest_weight);
     }
     size_.workers = needed;
-    report("too_large", "is too large",
-           fmt::format("Of its {} threads, {} were busy on average, and it never used more than {} "
-                       "slots at once.",
-                       lane_.size.workers,
-                       number_text(traffic_.thread_seconds() / observation_.seconds),
-                       number_text(lane_.peak_slots)),
-           change_text(lane_.size, size_));
+    report(
+        "too_large", "is too large",
+        fmt::format(
+            "Of its {} threads, {} were busy on average, and it never used more than {} at once.",
+            lane_.size.workers, number_text(traffic_.thread_seconds() / observation_.seconds),
+            counted(lane_.peak_slots, "slot")),
+        change_text(lane_.size, size_));
   }
 
   /// How many tasks start within the wait limit.
@@ -218,13 +218,15 @@ class Sizer {
     }
     const Size before = size_;
     size_.queue_capacity = rounded_up(servable(), before.queue_capacity);
-    report("queue_too_long", "has a queue longer than its wait limit allows",
-           fmt::format("With {} slots and tasks of {}, about {} can start within the limit of {}. "
-                       "Those further back wait only to expire, as {} did, when they could be "
-                       "refused at once.",
-                       size_.max_concurrency, time_text(traffic_.run_seconds), size_.queue_capacity,
-                       time_text(traffic_.max_wait_seconds), number_text(lane_.expired)),
-           change_text(before, size_));
+    report(
+        "queue_too_long", "has a queue longer than its wait limit allows",
+        fmt::format(
+            "With {} and tasks of {}, about {} can start within the limit of {}. Any further back "
+            "would only wait to expire, when they could be refused at once. So far {} expired.",
+            counted(size_.max_concurrency, "slot"), time_text(traffic_.run_seconds),
+            size_.queue_capacity, time_text(traffic_.max_wait_seconds),
+            counted(lane_.expired, "task")),
+        change_text(before, size_));
   }
 
   const LaneLoad& lane_;
@@ -259,12 +261,12 @@ std::string load_evidence(const LaneLoad& lane, const Observation& observation) 
   const Traffic& traffic = lane.traffic;
   return fmt::format(
       "It lost {} of {} tasks ({}) to a full queue or a wait limit. {} tasks a second of {} each "
-      "need {} slots on average; it has {} slots and {} threads.",
+      "need {} on average; it has {} and {}.",
       number_text(lane.lost()), number_text(traffic.tasks),
       percent_text(ratio(lane.lost(), traffic.tasks)),
       number_text(traffic.tasks / observation.seconds), time_text(traffic.run_seconds),
-      number_text(traffic.slot_seconds() / observation.seconds), lane.size.max_concurrency,
-      lane.size.workers);
+      counted(traffic.slot_seconds() / observation.seconds, "slot"),
+      counted(lane.size.max_concurrency, "slot"), counted(lane.size.workers, "thread"));
 }
 
 Size size_lane(const LaneLoad& lane, const std::string& subject, const Observation& observation,

@@ -92,10 +92,10 @@ Table tenant_table(const LoadResult& result, std::size_t limit) {
 
 std::vector<std::string> summary_sentences(const LoadResult& result) {
   const Run& own = result.runs.front();
-  std::vector<std::string> sentences{fmt::format(
-      "{} tasks in {}, on {} threads and {} CPUs. Latency counts from the intended arrival.",
-      count_text(own.total.offered), time_text(result.observation.seconds), own.threads,
-      result.observation.cpus)};
+  std::vector<std::string> sentences{
+      fmt::format("{} tasks in {}, on {} and {}. Latency counts from the intended arrival.",
+                  count_text(own.total.offered), time_text(result.observation.seconds),
+                  counted(own.threads, "thread"), counted(result.observation.cpus, "CPU"))};
   for (const Run& run : result.runs) {
     std::string& sentence = sentences.emplace_back(run.name + ": ");
     for (const Loss& loss : losses_to_show(result)) {

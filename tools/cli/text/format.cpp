@@ -61,6 +61,11 @@ std::string number_text(double number) {
   return digits;
 }
 
+std::string counted(double number, std::string_view noun) {
+  const std::string digits = number_text(number);
+  return fmt::format("{} {}{}", digits, noun, digits == "1" ? "" : "s");
+}
+
 std::string percent_text(double ratio) {
   const double percent = 100 * ratio;
   if (percent > 0 && percent < 0.1) {

@@ -22,6 +22,9 @@ std::string time_text(double seconds);
 /// "0.42", "7.5" or "12,345".
 std::string number_text(double number);
 
+/// "1 slot" or "2.5 slots".
+std::string counted(double number, std::string_view noun);
+
 /// "12%" for 0.12. Only 0 gives "0%", and only 1 gives "100%".
 std::string percent_text(double ratio);
 

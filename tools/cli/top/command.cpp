@@ -30,8 +30,9 @@ class Watch {
     Scrape latest = parse_metrics(*text, public_url(url_));
     const Scrape interval = since(previous_, latest);
     lanes_ = view_of(interval);
-    heading_ = fmt::format("{}  {} lanes, rates over the last {}", printable(public_url(url_)),
-                           lanes_.size(), time_text(interval.front().seconds));
+    heading_ = fmt::format("{}  {}, rates over the last {}", printable(public_url(url_)),
+                           counted(static_cast<double>(lanes_.size()), "lane"),
+                           time_text(interval.front().seconds));
     previous_ = std::move(latest);
     ++readings_;
     return true;
