@@ -29,15 +29,17 @@ struct BULKHEAD_API Histogram {
   /// The first bucket holds all below 1 µs, and the last all that no other does.
   static constexpr std::size_t bucket_count = 29 * buckets_per_doubling + 2;
 
-  std::array<std::uint64_t, bucket_count> buckets{};
+  /// It may stop short of `bucket_count`, so that an idle lane costs nothing to read. The rest are
+  /// 0.
+  std::vector<std::uint64_t> buckets{};
   std::chrono::duration<double> sum{};
 
   static std::size_t bucket_of(std::chrono::nanoseconds value) noexcept;
   /// Exclusive. It is 2^k µs for bucket 8k, and `nanoseconds::max()` for the last.
   static std::chrono::nanoseconds upper_bound(std::size_t bucket) noexcept;
 
-  void add(std::chrono::nanoseconds value) noexcept;
-  Histogram& operator+=(const Histogram& other) noexcept;
+  void add(std::chrono::nanoseconds value);
+  Histogram& operator+=(const Histogram& other);
   [[nodiscard]] std::uint64_t count() const noexcept;
   /// `q` is from 0 to 1. Gives zero for an empty histogram.
   [[nodiscard]] std::chrono::nanoseconds quantile(double q) const noexcept;

@@ -58,11 +58,11 @@ Core::~Core() { stop_threads(); }
 void Core::start_threads(const Options& options) {
   // Short slices, so that CPU-bound workers make no timer late.
   timekeeper_thread_.emplace(registration.name(), "timer", std::nullopt, [this] {
-    set_slice(shortest_slice);
+    set_slice(short_slice);
     timekeeper.run();
   });
   notifier_thread_.emplace(registration.name(), "notify", std::nullopt, [this] {
-    set_slice(shortest_slice);
+    set_slice(short_slice);
     run_notifier();
   });
   crew.start(registration.name(), lanes,

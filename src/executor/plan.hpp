@@ -40,6 +40,7 @@ inline LaneSpec spec_of(const LaneOptions& lane, const Options& options) noexcep
   spec.most_slots = lane.max_concurrency_ceiling.value_or(lane.max_concurrency);
   spec.most_places = lane.queue_capacity_ceiling.value_or(lane.queue_capacity);
   spec.workers = lane.workers.value_or(spec.most_slots);
+  spec.cpu = lane.cpu;
   spec.spares = lane.spare_workers;
   spec.borrows = options.shared_workers > 0 && spec.workers < spec.most_slots &&
                  lane.cpu != CpuClass::background;

@@ -86,7 +86,6 @@ void ask_to_stop(LaneCore& lane) {
 
 std::size_t Core::reset() {
   Aftermaths aftermaths(lanes);
-  stats_reader_.prepare_restart(lanes, crew.workers());
   std::size_t dropped = 0;
   for (const auto& lane : lanes) {
     dropped += Section(aftermaths.of(*lane)).drop_pending(Reason::reset);

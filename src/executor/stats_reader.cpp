@@ -36,7 +36,7 @@ Nanos oldest_in_ring(const LaneQueue& queue, Nanos time) noexcept {
 
 template <class Counts>
 void subtract(Counts& from, const Counts& baseline) noexcept {
-  std::ranges::transform(from, baseline, from.begin(), std::minus{});
+  std::ranges::transform(from, baseline, from.begin(), std::minus{});  // Up to the shorter.
 }
 
 void subtract(Histogram& from, const Histogram& baseline) noexcept {
@@ -109,7 +109,7 @@ void StatsReader::look_at_workers(const std::deque<Worker>& workers, Nanos time)
   }
 }
 
-void StatsReader::read_lane(LaneStats& stats, LaneCore& lane, Memory& memory, Nanos time) noexcept {
+void StatsReader::read_lane(LaneStats& stats, LaneCore& lane, Memory& memory, Nanos time) {
   Counters& counters = lane.counters;
   const LaneCore::Occupancy occupancy = lane.occupancy();
   stats.refused = counters.refused.read(stats.refused_by);
@@ -134,7 +134,7 @@ void StatsReader::read_lane(LaneStats& stats, LaneCore& lane, Memory& memory, Na
   const bool running = stats.active > 0;
   stats.busy_time = memory.busy_time = std::max<std::chrono::duration<double>>(
       memory.busy_time, stats.run_time.sum + nanoseconds(running ? memory.total_running : 0));
-  stats.borrowed_time = nanoseconds(counters.borrowed.load(relaxed));
+  stats.borrowed_time = nanoseconds(lane.borrowed.load(relaxed));
   stats.oldest_running = nanoseconds(running ? memory.oldest_running : 0);
 
   const Label front = lane.backlog.oldest();
@@ -182,15 +182,11 @@ void StatsReader::read(Stats& stats, Lanes lanes, const std::deque<Worker>& work
   }
 }
 
-void StatsReader::prepare_restart(Lanes lanes, const std::deque<Worker>& workers) {
+void StatsReader::restart(Lanes lanes, const std::deque<Worker>& workers,
+                          std::uint64_t bad_routes) {
   const std::lock_guard lock(mutex_);
   make_room(lanes, workers);
   baseline_.resize(lanes.size());
-}
-
-void StatsReader::restart(Lanes lanes, const std::deque<Worker>& workers,
-                          std::uint64_t bad_routes) noexcept {
-  const std::lock_guard lock(mutex_);
   restarted_ = now();
   bad_routes_baseline_ = bad_routes;
   look_at_workers(workers, restarted_);

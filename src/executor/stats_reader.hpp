@@ -23,9 +23,8 @@ class StatsReader {
   /// Fills in the lanes, `uptime` and `bad_routes`, which it is given as a total.
   void read(Stats& stats, Lanes lanes, const std::deque<Worker>& workers, Since since);
 
-  /// Memory for `restart`, which must not fail once tasks have been dropped.
-  void prepare_restart(Lanes lanes, const std::deque<Worker>& workers);
-  void restart(Lanes lanes, const std::deque<Worker>& workers, std::uint64_t bad_routes) noexcept;
+  /// Makes `Since::reset` count from now.
+  void restart(Lanes lanes, const std::deque<Worker>& workers, std::uint64_t bad_routes);
 
  private:
   /// When a reader first saw something that was not timed, which bounds its age from below.
@@ -48,7 +47,7 @@ class StatsReader {
 
   void make_room(Lanes lanes, const std::deque<Worker>& workers);
   void look_at_workers(const std::deque<Worker>& workers, Nanos time) noexcept;
-  static void read_lane(LaneStats& stats, LaneCore& lane, Memory& memory, Nanos time) noexcept;
+  static void read_lane(LaneStats& stats, LaneCore& lane, Memory& memory, Nanos time);
 
   Mutex mutex_;
   const Nanos started_ = now();

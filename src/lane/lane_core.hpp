@@ -31,6 +31,7 @@ struct LaneSpec {
   int workers = 0;
   int spares = 0;
   bool borrows = false;
+  CpuClass cpu = CpuClass::normal;
 };
 
 /// The parts of one lane. The files beside this one are the steps of a task's way through them.
@@ -51,6 +52,15 @@ class LaneCore final : public Timekeeper::Alarm {
   [[nodiscard]] bool has_runnable() const noexcept {
     // In this order, because a task moves from the ring to the backlog.
     return queue.has_runnable() || backlog.has_ready();
+  }
+
+  /// For a shared worker, whose lane is seldom in its cache: overlaps the misses of a turn.
+  [[gnu::always_inline]] void prefetch() const noexcept {
+    __builtin_prefetch(&spec);
+    queue.prefetch();
+    __builtin_prefetch(&ledger, 1);
+    __builtin_prefetch(&parker);
+    __builtin_prefetch(&room);
   }
 
   /// After a change to the ledger.
@@ -102,6 +112,7 @@ class LaneCore final : public Timekeeper::Alarm {
 
   LaneQueue queue;
   alignas(cache_line) Ledger ledger;
+  Atomic<Nanos> borrowed;  ///< From shared workers.
   alignas(2 * cache_line) Parker parker;
   Atomic<bool> scouting;  ///< A worker is about to look for weighted tasks to help.
   alignas(cache_line) WaitingRoom room;

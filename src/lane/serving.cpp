@@ -29,6 +29,7 @@ void note_run(LaneCore& lane, Worker& worker, Label label, Nanos start) noexcept
   }
   worker.running_since.store(Worker::not_timed, relaxed);
   worker.last_run_time = run_time;
+  worker.last_end = end;
   const unsigned shift = worker.sampler.after_sample(end, run_time, worker.tasks.load(relaxed));
   if (lane.sample_shift.load(relaxed) != shift) {
     lane.sample_shift.store(shift, relaxed);
@@ -50,7 +51,9 @@ std::exception_ptr run_body(LaneCore& lane, Worker& worker, Task& task, Label la
   const int seats = helper_seats(lane, worker, label.weight());
   const Nanos start = label.timed() ? now() : 0;
   if (label.timed()) {
-    lane.counters.queue_wait.add(label.age(start), label.shift());
+    const Nanos waited = label.age(start);
+    worker.last_submitted = start - waited;
+    lane.counters.queue_wait.add(waited, label.shift());
     lane.counters.drain_rate.note_activity(start);
     worker.running_since.store(start, relaxed);
   }

@@ -38,17 +38,21 @@ class LiveHistogram {
  public:
   void add(Nanos value, unsigned shift) noexcept {
     const std::uint64_t times = std::uint64_t{1} << shift;
-    buckets_[Histogram::bucket_of(std::chrono::nanoseconds(value))].fetch_add(times, relaxed);
+    const std::size_t bucket = Histogram::bucket_of(std::chrono::nanoseconds(value));
+    raise_to(used_, bucket + 1);
+    buckets_[bucket].fetch_add(times, relaxed);
     sum_.fetch_add(static_cast<double>(value) * static_cast<double>(times), relaxed);
   }
 
-  void read(Histogram& into) const noexcept {
-    std::ranges::transform(buckets_, into.buckets.begin(),
-                           [](const auto& bucket) { return bucket.load(relaxed); });
+  void read(Histogram& into) const {
+    into.buckets.resize(used_.load(relaxed));
+    std::transform(buckets_.begin(), buckets_.begin() + into.buckets.size(), into.buckets.begin(),
+                   [](const auto& bucket) { return bucket.load(relaxed); });
     into.sum = std::chrono::duration<double, std::nano>(sum_.load(relaxed));
   }
 
  private:
+  Atomic<std::size_t> used_;
   Atomic<double> sum_;  // A long queue's waits would overflow 64 bits of nanoseconds in days.
   std::array<Atomic<std::uint64_t>, Histogram::bucket_count> buckets_;
 };
@@ -117,7 +121,6 @@ struct Counters {
   Atomic<std::int64_t> overrunning;
   Atomic<std::uint64_t> parks;
   Atomic<std::uint64_t> wakeups;
-  Atomic<Nanos> borrowed;
   Peak peak_active;
   Peak peak_pending;
   DrainRate drain_rate;

@@ -32,13 +32,16 @@ nanoseconds Histogram::upper_bound(std::size_t bucket) noexcept {
                      << bucket / steps);
 }
 
-void Histogram::add(nanoseconds value) noexcept {
-  ++buckets[bucket_of(value)];
+void Histogram::add(nanoseconds value) {
+  const std::size_t bucket = bucket_of(value);
+  buckets.resize(std::max(buckets.size(), bucket + 1));
+  ++buckets[bucket];
   sum += value;
 }
 
-Histogram& Histogram::operator+=(const Histogram& other) noexcept {
-  for (std::size_t bucket = 0; bucket < bucket_count; ++bucket) {
+Histogram& Histogram::operator+=(const Histogram& other) {
+  buckets.resize(std::max(buckets.size(), other.buckets.size()));
+  for (std::size_t bucket = 0; bucket < other.buckets.size(); ++bucket) {
     buckets[bucket] += other.buckets[bucket];
   }
   sum += other.sum;
@@ -53,7 +56,7 @@ std::uint64_t Histogram::count() const noexcept {
 nanoseconds Histogram::quantile(double q) const noexcept {
   const double rank = std::clamp(q, 0.0, 1.0) * static_cast<double>(count());
   std::uint64_t seen = 0;
-  for (std::size_t bucket = 0; bucket < bucket_count; ++bucket) {
+  for (std::size_t bucket = 0; bucket < buckets.size(); ++bucket) {
     seen += buckets[bucket];
     if (seen > 0 && static_cast<double>(seen) >= rank) {
       const nanoseconds low = bucket == 0 ? nanoseconds(0) : upper_bound(bucket - 1);

@@ -53,8 +53,12 @@ bool set_slice(Nanos slice) noexcept {
 }
 
 void enter_idle_class(const std::string& lane) {
+  // The idle class keeps the slice that a thread had before. The longest one puts it behind every
+  // other thread that may run, where with an ordinary one it is sometimes picked first.
+  constexpr Nanos longest_slice = 100 * millisecond;
+  const int flags = set_slice(longest_slice) ? SCHED_RESET_ON_FORK : 0;  // It cannot be unset.
   const sched_param no_priority{};
-  if (sched_setscheduler(0, SCHED_IDLE, &no_priority) != 0) {
+  if (sched_setscheduler(0, SCHED_IDLE | flags, &no_priority) != 0) {
     refuse(errno, lane, "cpu = background");
   }
 }

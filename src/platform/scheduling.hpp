@@ -8,8 +8,8 @@
 // How Linux schedules the calling thread. `lane` is for error messages.
 namespace bulkhead::detail {
 
-/// The shortest slice that Linux grants.
-inline constexpr Nanos shortest_slice = 100 * microsecond;
+/// Well under the system's own, yet enough for a typical short task to end within one.
+inline constexpr Nanos short_slice = 300 * microsecond;
 
 /// Zero is the system's own slice. Threads and processes that it starts do not inherit it. False if
 /// the kernel is older than 6.12, or if the thread has a policy or priority that this would upset.

@@ -113,7 +113,7 @@ ClientMetric::Histogram coarsened(const Histogram& fine) {
   ClientMetric::Histogram coarse;
   coarse.sample_sum = fine.sum.count();
   for (std::size_t bucket = 0; bucket < Histogram::bucket_count; ++bucket) {
-    coarse.sample_count += fine.buckets.at(bucket);
+    coarse.sample_count += bucket < fine.buckets.size() ? fine.buckets[bucket] : 0;
     if (bucket % Histogram::buckets_per_doubling == 0) {
       coarse.bucket.push_back({coarse.sample_count, as_double(Histogram::upper_bound(bucket))});
     }

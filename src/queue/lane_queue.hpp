@@ -178,6 +178,12 @@ class LaneQueue {
     return Next::needs_lock;
   }
 
+  /// Whether the ring held an entry a moment ago. Only a hint.
+  [[nodiscard]] bool has_entry() const noexcept {
+    const Progress seen = progress();
+    return seen.gated || lead(ring_.sum_at(seen.head), ring_.sum_at(seen.head - 1)) > 0;
+  }
+
   /// Whether a task in the ring holds its slots and is not yet taken.
   [[nodiscard, gnu::always_inline]] bool has_runnable() const noexcept {
     for (;;) {
@@ -189,6 +195,12 @@ class LaneQueue {
         return false;
       }
     }
+  }
+
+  [[gnu::always_inline]] void prefetch() const noexcept {
+    __builtin_prefetch(&terms_);
+    __builtin_prefetch(&ring_);
+    __builtin_prefetch(&progress_, 1);
   }
 
   // For readers.

@@ -19,12 +19,13 @@ class Patience {
  public:
   [[nodiscard]] bool willing() const noexcept { return credit_ > 0; }
 
+  [[nodiscard]] bool may_yield(Nanos time) const noexcept { return time >= no_yield_until_; }
+
   /// True if `ready()` came true.
   template <class Ready>
   bool spin(Nanos start, Nanos until, Ready ready) noexcept {
-    const bool may_yield = start >= no_yield_until_;
-    const Nanos yield_from = crowded_ && may_yield ? start : start + busy_spin;
-    Nanos budget = may_yield ? longest_spin : busy_spin;
+    const Nanos yield_from = crowded_ && may_yield(start) ? start : start + busy_spin;
+    Nanos budget = may_yield(start) ? longest_spin : busy_spin;
     for (Nanos time = start; !poll(ready, time < yield_from ? polls_per_clock_read : 1);) {
       if (budget <= 0 || time >= until) {
         --credit_;
@@ -42,15 +43,15 @@ class Patience {
   Nanos pause(Nanos time, Nanos length) noexcept {
     for (const Nanos until = time + length; time < until;) {
       cpu_relax();
-      time = crowded_ && time >= no_yield_until_ ? yield(time) : now();
+      time = crowded_ && may_yield(time) ? yield(time) : now();
     }
     return time;
   }
 
-  /// After a sleep that ended `waited` after the wait began. `wakeups` is how many the producers
-  /// made meanwhile: if those took up the time, then without them the wait would have been short.
-  void slept(Nanos waited, std::uint64_t wakeups = 0) noexcept {
-    const Nanos excused = std::min(static_cast<Nanos>(wakeups) * wakeup_cost, longest_excuse);
+  /// After a sleep that ended `waited` after the wait began. `excused` is the part of that which
+  /// producers spent on waking others.
+  void slept(Nanos waited, Nanos excused = 0) noexcept {
+    lost_ = 0;  // Nothing was waiting after it.
     if (credit_ == 0 && waited - excused < worth_a_try && ++short_sleeps_ > retry_gap_) {
       credit_ = 1;
       short_sleeps_ = 0;
@@ -58,9 +59,12 @@ class Patience {
     }
   }
 
-  /// After the work that a wait found. A long yield did no harm if much work piled up during it.
-  void served(std::size_t tasks) noexcept {
-    if (lost_ != 0 && tasks < worth_a_slice) {
+  /// After the work that a wait found. A long yield did no harm if the time went into making that
+  /// work: if there is much, and it was still coming late in the yield. `newest` is when its newest
+  /// timed task was submitted.
+  void served(std::size_t tasks, Nanos newest = 0) noexcept {
+    const bool stopped_early = newest >= yielded_at_ && newest - yielded_at_ < lost_ / 4;
+    if (lost_ != 0 && (tasks < worth_a_slice || stopped_early)) {
       no_yield_until_ = now() + std::min(lost_ * rest_per_loss, second);
     }
     lost_ = 0;
@@ -73,9 +77,6 @@ class Patience {
   static constexpr Nanos longest_spin = 50 * microsecond;
   // A sleep is measured with the wake-up's own delay on top.
   static constexpr Nanos worth_a_try = 120 * microsecond;
-  // To the thread that makes it.
-  static constexpr Nanos wakeup_cost = 5 * microsecond;
-  static constexpr Nanos longest_excuse = 2 * millisecond;
   // A yield that takes longer than this has run another thread.
   static constexpr Nanos lone_yield = 1500;
   static constexpr Nanos lost_slice = 500 * microsecond;
@@ -101,7 +102,10 @@ class Patience {
     std::this_thread::yield();
     const Nanos time = now();
     crowded_ = time - before > lone_yield;
-    lost_ = time - before > lost_slice ? time - before : 0;
+    if (time - before > lost_slice) {
+      lost_ = time - before;
+      yielded_at_ = before;
+    }
     return time;
   }
 
@@ -110,6 +114,7 @@ class Patience {
   int retry_gap_ = 0;
   bool crowded_ = false;
   Nanos lost_ = 0;
+  Nanos yielded_at_ = 0;
   Nanos no_yield_until_ = 0;
 };
 

@@ -9,13 +9,14 @@
 namespace bulkhead::detail {
 namespace {
 
-void apply_cpu_settings(LaneCore& lane, CpuClass cpu, std::span<const int> affinity) {
+void apply_cpu_settings(LaneCore& lane, std::span<const int> affinity) {
+  const CpuClass cpu = lane.spec.cpu;
   if (!affinity.empty()) {
     set_affinity(affinity, *lane.spec.name);
   }
   if (cpu == CpuClass::background) {
     enter_idle_class(*lane.spec.name);
-  } else if (cpu == CpuClass::latency && !set_slice(shortest_slice)) {
+  } else if (cpu == CpuClass::latency && !set_slice(short_slice)) {
     lane.cpu_hint_skipped.store(true);
   }
 }
@@ -65,11 +66,10 @@ void Crew::start_lane(const std::string& executor, LaneCore& lane, const LaneOpt
   for (int index = 0; index < count; ++index) {
     Worker& worker = workers_[first + index];
     threads_.emplace_back(executor, *lane.spec.name, options.stack_size,
-                          [this, &worker, &lane, &teams, index, cpus, cpu = options.cpu,
-                           affinity = options.affinity] {
+                          [this, &worker, &lane, &teams, index, cpus, affinity = options.affinity] {
                             work(
                                 worker, {*lane.spec.name, index}, teams,
-                                [&] { apply_cpu_settings(lane, cpu, affinity); },
+                                [&] { apply_cpu_settings(lane, affinity); },
                                 [&] { run_own_worker(lane, worker, index, cpus); });
                           });
   }

@@ -3,19 +3,28 @@
 #include "platform/sync.hpp"
 #include "waiting/parker.hpp"
 #include "waiting/patience.hpp"
+#include "workers/manners.hpp"
 
+#include <algorithm>
 #include <cstddef>
+#include <cstdint>
+#include <limits>
+#include <utility>
 
 namespace bulkhead::detail {
 
 /// One worker's part in its group's `Parker`: what it does between tasks.
 class Idler {
  public:
+  /// A watcher's first sleep, about two wake-ups.
+  static constexpr Nanos watch_length = 50 * microsecond;
+
   /// With `most_spinners` 0 the worker is the only one that could be woken, so it spins unannounced
   /// and leaves the submitters' copy of the parker's cache line alone.
   /// `wakeups` counts those of all the executor's workers.
-  Idler(Parker& parker, unsigned most_spinners, Atomic<std::uint64_t>& wakeups) noexcept
-      : parker_(parker), wakeups_(wakeups), most_spinners_(most_spinners) {}
+  Idler(Parker& parker, unsigned most_spinners, Atomic<std::uint64_t>& wakeups,
+        Manners& manners) noexcept
+      : parker_(parker), manners_(manners), wakeups_(wakeups), most_spinners_(most_spinners) {}
 
   /// The caller must then offer what is left to the others. Says whether it had been searching.
   bool stop_searching() noexcept {
@@ -25,7 +34,7 @@ class Idler {
     return std::exchange(searching_, false);
   }
 
-  void served(std::size_t tasks) noexcept { patience_.served(tasks); }
+  void served(std::size_t tasks, Nanos newest) noexcept { patience_.served(tasks, newest); }
 
   /// False if it should sleep instead.
   bool start_spinning() noexcept {
@@ -38,7 +47,11 @@ class Idler {
 
   template <class Ready>
   bool spin(Nanos start, Ready ready) noexcept {
-    return patience_.spin(start, never, ready);
+    const bool found = patience_.spin(start, never, ready);
+    if (found) {
+      manners_.note_rush();
+    }
+    return found;
   }
 
   Nanos pause(Nanos time, Nanos length) noexcept { return patience_.pause(time, length); }
@@ -46,10 +59,25 @@ class Idler {
   /// Says whether it slept. `start` is when it ran out of work.
   template <class Ready>
   bool sleep(Nanos start, int group, Nanos until, Ready ready) noexcept {
+    manners_.note_sleep();
     const std::uint64_t before = wakeups_.load(relaxed);
     const bool slept = parker_.sleep(std::exchange(searching_, true), group, until, ready);
-    patience_.slept(now() - start, wakeups_.fetch_add(slept ? 1 : 0, relaxed) - before);
+    const Nanos waited = now() - start;
+    const auto others = static_cast<Nanos>(wakeups_.fetch_add(slept ? 1 : 0, relaxed) - before);
+    const Nanos excused = std::min(others * wakeup_cost, longest_storm_gap);
+    patience_.slept(waited, excused);
+    storm_gap_ = others >= storm_wakeups && excused >= waited / 2 ? waited : 0;
     return slept;
+  }
+
+  /// Where a yield would lose a whole slice, a short timed sleep spares the submitter its wake-ups
+  /// instead. Only after a batch, or in a storm of wake-ups. False if it has not slept.
+  bool nap(Nanos time, bool after_batch) noexcept {
+    if (patience_.may_yield(time) || (!after_batch && storm_gap_ == 0)) {
+      return false;
+    }
+    const Nanos length = std::clamp(std::exchange(storm_gap_, 0), watch_length, longest_nap);
+    return watch(std::numeric_limits<int>::max(), time + length);
   }
 
   bool watch(int group, Nanos until) noexcept {
@@ -59,11 +87,20 @@ class Idler {
   }
 
  private:
+  // To the thread that makes it.
+  static constexpr Nanos wakeup_cost = 5 * microsecond;
+  // A submitter that goes round many lanes, waking each, is too slow to keep any of them awake.
+  static constexpr Nanos storm_wakeups = 4;
+  static constexpr Nanos longest_storm_gap = 2 * millisecond;
+  static constexpr Nanos longest_nap = 500 * microsecond;
+
   Parker& parker_;
+  Manners& manners_;
   Atomic<std::uint64_t>& wakeups_;
   unsigned most_spinners_;
   Patience patience_;
   bool searching_ = false;
+  Nanos storm_gap_ = 0;  // Its last wait, if that was in a storm.
 };
 
 }  // namespace bulkhead::detail

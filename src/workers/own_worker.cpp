@@ -51,23 +51,25 @@ class OwnWorker {
         worker_(worker),
         index_(index),
         alone_(lane.spec.workers + lane.spec.spares == 1),
+        manners_(lane.spec.cpu, &lane.cpu_hint_skipped),
         idler_(lane.parker, alone_ && !lane.spec.borrows ? 0 : most_spinners(cpus),
-               lane.host.wakeups) {}
+               lane.host.wakeups, manners_) {}
 
   void run() noexcept {
     const Frame frame(lane_.host, &lane_, &worker_);
     while (!stopping()) {
       if (!on_duty()) {
         stand_by();
-      } else if (!work()) {
+      } else if (!work() && on_duty()) {
         idle();
       }
     }
   }
 
  private:
-  // The longest that a task behind a blocking one waits for the watcher, about two wake-ups.
-  static constexpr Nanos watch_length = 50 * microsecond;
+  // The longest that a task behind a blocking one waits for the watcher, in a lane that has been
+  // running over 500,000 tasks a second. Looking more often takes a tenth of a CPU from it.
+  static constexpr Nanos longest_watch = 400 * microsecond;
   static constexpr Nanos glance = microsecond;
   // Catching up costs the submitter a few microseconds between distant cores, and each look at its
   // lead one cache miss. These keep both to a few per cent.
@@ -99,18 +101,22 @@ class OwnWorker {
       return false;
     }
     stop_searching();
-    bool stepped_back = false;
+    bool crowded = false;
+    bool gives_way = false;
     const bool is_spare = index_ >= lane_.spec.workers;
     served_ = serve(lane_, worker_, entry, [&](std::size_t /*count*/, bool lost_race) {
-      stepped_back =
-          (lost_race && worker_.last_run_time < Pace::flat_out_gap) || (is_spare && !on_duty());
-      return !stepped_back;
+      crowded = lost_race && worker_.last_run_time < Pace::flat_out_gap;
+      gives_way = manners_.should_give_way(worker_.last_end);
+      return !crowded && !gives_way && (!is_spare || on_duty());
     });
-    idler_.served(served_);
-    if (stepped_back && on_duty()) {
+    idler_.served(served_, worker_.last_submitted);
+    if (crowded) {
       step_back();
+    } else if (gives_way && lane_.has_runnable()) {
+      lane_.offer_work(FairShare::Line::backlog);
+      manners_.give_way();
     }
-    return stepped_back;
+    return crowded || gives_way;
   }
 
   void stop_searching() noexcept {
@@ -146,14 +152,15 @@ class OwnWorker {
   // Leaves the lane to another worker for as long as that one does well alone.
   bool watch() noexcept {
     bool watched = false;
-    for (Nanos time = now();
-         !stopping() && idler_.watch(lane_.threads_on_duty(), time + watch_length);) {
+    Nanos length = Idler::watch_length;
+    for (Nanos time = now(); !stopping() && idler_.watch(lane_.threads_on_duty(), time + length);) {
       watched = true;
       time = now();
       const Pace::Speed seen = speed(time);
       if (seen == Pace::Speed::slow || (seen == Pace::Speed::brisk && lane_.has_runnable())) {
         break;
       }
+      length = std::min(2 * length, longest_watch);
     }
     return watched;
   }
@@ -180,12 +187,14 @@ class OwnWorker {
   }
 
   void idle() noexcept {
+    manners_.note_idle();
     const Nanos start = now();
     if (sees_offer()) {
       help(start);
       return;
     }
     const Pace::Speed before = speed(start);
+    const bool after_batch = served_ > 1;
     if (idler_.start_spinning() && idler_.spin(let_stream_ahead(start), [this] {
           return lane_.has_runnable() || sees_offer();
         })) {
@@ -194,7 +203,10 @@ class OwnWorker {
     if (before != Pace::Speed::slow && speed(now()) != Pace::Speed::slow && watch()) {
       return;
     }
-    park(start);
+    served_ = 0;
+    if (!idler_.nap(start, after_batch)) {
+      park(start);
+    }
   }
 
   void park(Nanos start) noexcept {
@@ -236,6 +248,7 @@ class OwnWorker {
   Worker& worker_;
   int index_;
   bool alone_;
+  Manners manners_;
   Idler idler_;
   Pace pace_;
   std::size_t served_ = 0;  // Since it last had to wait.

@@ -30,7 +30,8 @@ std::size_t take_turn(LaneCore& lane, Worker& worker, FairShare::Line line, Nano
     if (awaited && line == FairShare::Line::backlog) {
       return false;
     }
-    return !(awaited || reads_clock_after(count)) || now() - start < FairShare::turn_length;
+    return !(awaited || reads_clock_after(count)) ||
+           (lane.queue.has_entry() && now() - start < FairShare::turn_length);
   });
 }
 
@@ -39,28 +40,36 @@ std::size_t take_turn(LaneCore& lane, Worker& worker, FairShare::Line line, Nano
 void run_shared_worker(Host& host, std::span<const std::unique_ptr<LaneCore>> lanes, Worker& worker,
                        int cpus) noexcept {
   FairShare& fair_share = host.fair_share;
-  Idler idler(host.shared_parker, most_spinners(cpus), host.wakeups);
+  Manners manners(CpuClass::normal, nullptr);
+  Idler idler(host.shared_parker, most_spinners(cpus), host.wakeups, manners);
   const auto ready = [&] { return !fair_share.empty() || host.stopping.load(); };
   for (Nanos time = now(); !host.stopping.load();) {
     const auto turn = fair_share.begin_turn();
     if (!turn) {
+      manners.note_idle();
       if (!idler.start_spinning() || !idler.spin(time, ready)) {
         idler.sleep(time, host.shared_workers, never, ready);
       }
       time = now();
       continue;
     }
+    LaneCore& lane = *lanes[turn->lane];
+    lane.prefetch();
     idler.stop_searching();
     if (host.shared_parker.look().needs_wake() && !fair_share.empty()) {
       host.shared_parker.notify();
       time = now();
     }
-    LaneCore& lane = *lanes[turn->lane];
-    idler.served(take_turn(lane, worker, turn->line, time));
+    const std::size_t tasks = take_turn(lane, worker, turn->line, time);
+    idler.served(tasks, worker.last_submitted);
     const Nanos start = std::exchange(time, now());
     fair_share.end_turn(*turn, time - start);
-    lane.counters.borrowed.fetch_add(time - start, relaxed);
+    lane.borrowed.fetch_add(time - start, relaxed);
     lane.offer_work(FairShare::Line::backlog);
+    if (manners.should_give_way(time) && !fair_share.quiet_lane_waits()) {
+      manners.give_way();
+      time = now();
+    }
   }
 }
 

@@ -36,6 +36,7 @@ void add_bucket(Histogram& histogram, double upper_bound, std::uint64_t cumulati
   constexpr std::size_t spread = Histogram::buckets_per_doubling;
   constexpr std::array<std::size_t, spread> order{4, 3, 6, 1, 5, 2, 7, 0};
   const std::uint64_t count = cumulative - std::min(cumulative, histogram.count());
+  histogram.buckets.resize(Histogram::bucket_count);
   const double top = std::round(std::log2(upper_bound * 1e6)) * spread;
   if (top <= 0 || top >= Histogram::bucket_count) {
     (top <= 0 ? histogram.buckets.front() : histogram.buckets.back()) += count;
