@@ -99,6 +99,9 @@ class [[nodiscard]] Future {
 
   /// The coroutine resumes exactly once, on the thread that `on_done` would use, with what `get`
   /// gives or throws. It must not be destroyed while another thread may be resuming it.
+  ///
+  /// GCC 12 destroys a lambda's captures twice if it is written inside a `co_await` expression.
+  /// Name the lambda or the future first.
   auto operator co_await() { return Awaiter(std::move(*this)); }
 
  private:

@@ -3,6 +3,7 @@
 #include "lane/notifier.hpp"
 #include "platform/sync.hpp"
 #include "sharing/fair_share.hpp"
+#include "sharing/lobby.hpp"
 #include "time/timekeeper.hpp"
 #include "waiting/parker.hpp"
 
@@ -35,10 +36,10 @@ class Host : public std::enable_shared_from_this<Host> {
   Atomic<bool> stopping;    ///< No task is left, and the threads are to end.
 
   FairShare fair_share;
-  alignas(cache_line) Parker shared_parker;
   alignas(cache_line) Parker quiet_parker;  ///< For those who wait for a lane to go quiet.
   alignas(cache_line) Atomic<std::uint64_t> wakeups;
   alignas(cache_line) Timekeeper timekeeper;
+  Lobby lobby{fair_share, timekeeper};
   Notifier notifier{timekeeper, quiet_parker};
 
  private:

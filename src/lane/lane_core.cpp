@@ -36,9 +36,7 @@ LaneCore::LaneCore(Host& owner, const LaneSpec& settings, Terms terms,
     }
     host.fair_share.list(spec.index, line);
   }
-  if (host.shared_parker.look().needs_wake() && has_runnable()) {
-    host.shared_parker.notify();
-  }
+  host.lobby.call_worker([this] { return has_runnable(); });
 }
 
 LaneCore::Occupancy LaneCore::occupancy() const noexcept {

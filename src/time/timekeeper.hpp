@@ -21,6 +21,7 @@ class Timekeeper {
 
    protected:
     ~Alarm() = default;
+    [[nodiscard]] bool is_set() const noexcept { return due_.load() != never; }
 
    private:
     friend class Timekeeper;

@@ -118,7 +118,7 @@ void Crew::join(Lanes lanes) noexcept {
     lane->parker.notify_all();
     lane->standby.notify_all();
   }
-  host_.shared_parker.notify_all();
+  host_.lobby.parker().notify_all();
   threads_.clear();
 }
 

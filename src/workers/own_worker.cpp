@@ -101,6 +101,7 @@ class OwnWorker {
       return false;
     }
     stop_searching();
+    awaited_ = entry.task->ops->destroy_result != nullptr;
     bool crowded = false;
     bool gives_way = false;
     const bool is_spare = index_ >= lane_.spec.workers;
@@ -172,10 +173,14 @@ class OwnWorker {
     if (std::exchange(served_, 0) < 2) {
       return start;
     }
+    if (awaited_) {  // Its sender needs results to go on, so a long lead will never come.
+      return idler_.pause(start, longest_step);
+    }
+    const std::size_t enough = std::min<std::size_t>(good_lead, lane_.queue.terms().places / 4);
     const std::uint64_t head = lane_.queue.progress().head;
     Nanos time = start;
     Nanos step = glance / 2;
-    for (std::size_t length = 0; length < good_lead && time < start + longest_hold;
+    for (std::size_t length = 0; length < enough && time < start + longest_hold;
          step = std::min(2 * step, longest_step)) {
       time = idler_.pause(time, step);
       const std::size_t before = std::exchange(length, lane_.queue.ring().rough_length(head));
@@ -252,6 +257,7 @@ class OwnWorker {
   Idler idler_;
   Pace pace_;
   std::size_t served_ = 0;  // Since it last had to wait.
+  bool awaited_ = false;    // The first of those had a future.
 };
 
 }  // namespace

@@ -41,8 +41,10 @@ void run_shared_worker(Host& host, std::span<const std::unique_ptr<LaneCore>> la
                        int cpus) noexcept {
   FairShare& fair_share = host.fair_share;
   Manners manners(CpuClass::normal, nullptr);
-  Idler idler(host.shared_parker, most_spinners(cpus), host.wakeups, manners);
-  const auto ready = [&] { return !fair_share.empty() || host.stopping.load(); };
+  Idler idler(host.lobby.parker(), most_spinners(cpus), host.wakeups, manners);
+  const auto has_work = [&] { return !fair_share.empty(); };
+  const auto ready = [&] { return has_work() || host.stopping.load(); };
+  bool gave_way = false;
   for (Nanos time = now(); !host.stopping.load();) {
     const auto turn = fair_share.begin_turn();
     if (!turn) {
@@ -56,9 +58,10 @@ void run_shared_worker(Host& host, std::span<const std::unique_ptr<LaneCore>> la
     LaneCore& lane = *lanes[turn->lane];
     lane.prefetch();
     idler.stop_searching();
-    if (host.shared_parker.look().needs_wake() && !fair_share.empty()) {
-      host.shared_parker.notify();
-      time = now();
+    host.lobby.call_worker(has_work);
+    if (std::exchange(gave_way, false) && turn->line == FairShare::Line::quiet) {
+      time =
+          now();  // Time that is given away is charged to a backlog, like time lost to preemption.
     }
     const std::size_t tasks = take_turn(lane, worker, turn->line, time);
     idler.served(tasks, worker.last_submitted);
@@ -68,7 +71,7 @@ void run_shared_worker(Host& host, std::span<const std::unique_ptr<LaneCore>> la
     lane.offer_work(FairShare::Line::backlog);
     if (manners.should_give_way(time) && !fair_share.quiet_lane_waits()) {
       manners.give_way();
-      time = now();
+      gave_way = true;
     }
   }
 }

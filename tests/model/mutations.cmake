@@ -46,7 +46,7 @@ weaken(blocked_submitters_get_room waiting_room.hpp:~Turn:store)
 weaken(shared_workers_find_every_lane lane_set.hpp:add:update lane_set.hpp:contains:load
   lane_set.hpp:claim:update lane_set.hpp:find:load)
 replace(shared_workers_find_every_lane wake_no_other_shared_worker workers/shared_worker.cpp
-  "host.shared_parker.notify()" "void()")
+  "host.lobby.call_worker(has_work)" "void()")
 
 # Cancellation against the grant.
 weaken(pausing_races_a_submission backlog.hpp:has_ready:load backlog.hpp:make_ready:store)
