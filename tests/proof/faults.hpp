@@ -1,0 +1,30 @@
+#pragma once
+
+#include <cstdint>
+
+// Makes the process run out of something on demand.
+namespace bulkhead::test {
+
+enum class Resource : std::uint8_t {
+  heap,     ///< `operator new`, and the library's and ConcurrentQueue's `malloc`.
+  tbb,      ///< oneTBB's allocator.
+  mapping,  ///< The library's `mmap`.
+  thread,
+};
+
+/// Until `end_shortage`, request number `first` fails, on whichever thread, and if the shortage
+/// `lasts` so does each after it.
+void begin_shortage(Resource resource, int first, bool lasts);
+/// Both say whether any request has failed.
+bool shortage_was_felt();
+bool end_shortage();
+
+/// Blocks from `operator new` that have not been deleted.
+std::int64_t live_blocks();
+
+/// What the library's last `mmap` gave it.
+void* last_mapping();
+/// Called when an `mmap` is refused.
+inline void (*on_refused_mapping)() = [] {};
+
+}  // namespace bulkhead::test

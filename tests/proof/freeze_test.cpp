@@ -1,0 +1,194 @@
+// Promise 7, with threads stopped by a signal at whatever instruction they have reached.
+
+#include <array>
+#include <atomic>
+#include <latch>
+#include <mutex>
+#include <stop_token>
+#include <thread>
+
+#include "freezer.hpp"
+#include "support/rig.hpp"
+#include "support/sanitizers.hpp"
+
+namespace bulkhead::test {
+namespace {
+
+constexpr int freezes = scaled(4000);
+constexpr int lane_slots = 3;
+constexpr int lane_places = 4;  // A ring of eight cells, which each round laps.
+
+// Counts what is accepted and what becomes of it.
+struct Tally {
+  auto task() {
+    return [this] { ++ran; };
+  }
+  bool count(const Admission& admission) {
+    accepted += admission ? 1 : 0;
+    return static_cast<bool>(admission);
+  }
+
+  std::atomic<std::size_t> accepted = 0;
+  std::atomic<std::size_t> ran = 0;
+  std::atomic<std::size_t> dropped = 0;
+};
+
+Options two_lanes(Tally& tally, int own_workers) {
+  return {.lanes = {{.name = "busy",
+                     .max_concurrency = lane_slots,
+                     .queue_capacity = lane_places,
+                     .keys = {"key"},
+                     .workers = own_workers},
+                    {.name = "other"}},
+          .shared_workers = lane_slots - own_workers,
+          .on_error = [&tally](const Failure&) { ++tally.dropped; }};
+}
+
+// Submits tasks and cancels them, so that the lane's lock and backlog are in use. It does so many
+// for each call of `go`, to leave the CPUs to the others.
+class Canceller {
+ public:
+  Canceller(const Lane& lane, Tally& tally)
+      : thread_([this, lane, &tally] {
+          for (int seen = 0; (rounds_.wait(seen), seen = rounds_) >= 0;) {
+            const std::lock_guard lock(mutex);
+            for (const int weight : {1, 3, 2, 1}) {
+              std::stop_source stop;
+              tally.count(lane.post(tally.task(), {.weight = weight, .stop = stop.get_token()}));
+              stop.request_stop();
+            }
+          }
+        }) {}
+  ~Canceller() {
+    rounds_ = -1;
+    rounds_.notify_one();
+  }
+
+  void go() {
+    ++rounds_;
+    rounds_.notify_one();
+  }
+
+  std::mutex mutex;  ///< Hold it to keep the canceller out.
+
+ private:
+  std::atomic<int> rounds_ = 0;
+  std::jthread thread_;
+};
+
+bool runs_a_task(const Lane& lane, int weight) {
+  const Future<void> future = lane.run([] {}, {.weight = weight, .wait_for_room = patience});
+  return future.admission() && future.wait_for(patience);
+}
+
+void expect_all_accounted_for(Rig& rig, const Tally& tally, const Freezer& freezer) {
+  rig.finish();
+  EXPECT_EQ(tally.accepted, tally.ran + tally.dropped);
+  testing::Test::RecordProperty("instructions", freezer.places());
+}
+
+void submit_in_every_plain_way(Rig& rig, Tally& tally) {
+  tally.count(rig.lane.post(tally.task()));
+  tally.count(rig.executor.post("key", tally.task(), {.weight = 2}));
+  tally.count(rig.lane.try_post(tally.task(), {.weight = 3}));
+  tally.count(rig.lane.run(tally.task()).admission());
+  tally.accepted += rig.lane.post_bulk(std::array{tally.task(), tally.task()});
+}
+
+// A task that needs every slot starts only after all before it have ended.
+bool has_its_whole_capacity(const Lane& lane) {
+  if (!runs_a_task(lane, lane_slots)) {
+    return false;
+  }
+  const Gate gate;
+  const bool is_whole = fill(lane, gate) == lane_slots + lane_places && gate.reached_by(lane_slots);
+  gate.open();
+  return is_whole && runs_a_task(lane, lane_slots);
+}
+
+void freeze_a_submitter(int own_workers) {
+  Tally tally;
+  Freezer freezer;
+  Rig rig(two_lanes(tally, own_workers));
+  {
+    Canceller canceller(rig.lane, tally);
+    std::latch chosen(1);
+    const std::jthread submitter([&](const std::stop_token& stop) {
+      freezer.choose_this_thread();
+      chosen.count_down();
+      while (!stop.stop_requested()) {
+        submit_in_every_plain_way(rig, tally);
+      }
+    });
+    chosen.wait();
+    EXPECT_TRUE(freezer.freeze(freezes, [&](int round) {
+      canceller.go();
+      bool passed = runs_a_task(rig.lane, 1 + round % lane_slots);
+      if (round % 4 == 0) {
+        const std::lock_guard lock(canceller.mutex);
+        passed = passed && has_its_whole_capacity(rig.lane);
+      }
+      canceller.go();
+      return passed;
+    }));
+  }
+  expect_all_accounted_for(rig, tally, freezer);
+}
+
+TEST(FrozenSubmitter, HoldsUpNobodyInALaneWithItsOwnWorkers) { freeze_a_submitter(lane_slots); }
+
+TEST(FrozenSubmitter, HoldsUpNobodyInALaneThatBorrowsSome) { freeze_a_submitter(1); }
+
+TEST(FrozenSubmitter, HoldsUpNobodyInALaneThatBorrowsAll) { freeze_a_submitter(0); }
+
+// A task that posts its successor while there is fuel, and so keeps a worker running.
+struct Chain {
+  void operator()() const {
+    ++tally->ran;
+    if (const int left = --*fuel; left > 0) {
+      tally->count(lane->post(*this, {.weight = left % 8 == 0 ? 2 : 1}));
+    }
+  }
+
+  const Lane* lane;
+  Tally* tally;
+  std::atomic<int>* fuel;
+};
+
+// The frozen worker may hold its lane's lock. A submitter that waited for it would never return.
+void freeze_a_worker(int own_workers) {
+  Tally tally;
+  Freezer freezer;
+  std::atomic<int> fuel = 0;
+  Options options = two_lanes(tally, own_workers);
+  options.on_worker_start = [&](const WorkerInfo& worker) {
+    if (worker.index == 0 && worker.lane == (own_workers > 0 ? "busy" : "")) {
+      freezer.choose_this_thread();
+    }
+  };
+  Rig rig(options);
+  const Lane other = rig.executor.lane("other");
+  {
+    Canceller canceller(rig.lane, tally);
+    EXPECT_TRUE(freezer.freeze(freezes, [&](int /*round*/) {
+      canceller.go();
+      fuel = 0;
+      submit_in_every_plain_way(rig, tally);
+      const bool passed = runs_a_task(other, 1);
+      fuel = 500;
+      tally.count(rig.lane.post(Chain{&rig.lane, &tally, &fuel}));
+      canceller.go();
+      return passed;
+    }));
+  }
+  expect_all_accounted_for(rig, tally, freezer);
+}
+
+TEST(FrozenWorker, OfALaneHoldsUpNoSubmitterAndNoOtherLane) { freeze_a_worker(lane_slots); }
+
+TEST(FrozenWorker, BesideSharedOnesHoldsUpNoSubmitterAndNoOtherLane) { freeze_a_worker(1); }
+
+TEST(FrozenWorker, ThatIsSharedHoldsUpNoSubmitterAndNoLaneWithWorkers) { freeze_a_worker(0); }
+
+}  // namespace
+}  // namespace bulkhead::test

@@ -1,0 +1,100 @@
+#include "metrics/counters.hpp"
+#include "metrics/hot_keys.hpp"
+#include "queue/label.hpp"
+
+#include <gtest/gtest.h>
+
+#include <map>
+#include <random>
+#include <string>
+
+namespace bulkhead::detail {
+namespace {
+
+TEST(Label, KeepsEachFieldApartAtItsExtremes) {
+  for (const int weight : {1, 2, max_slots}) {
+    for (const unsigned shift : {0U, Label::max_shift}) {
+      const TaskOps operations{};
+      Task task(operations);
+      Label(weight, shift, never - second).attach_to(task);
+      const Label label = Label::of(task);
+      EXPECT_EQ(label.weight(), weight);
+      EXPECT_EQ(label.shift(), shift);
+      EXPECT_EQ(label.age(never - second + 1024), 1024);
+    }
+  }
+}
+
+TEST(Label, IsBareOnlyForAnUntimedTaskOfWeightOne) {
+  EXPECT_TRUE(Label(1).is_bare());
+  EXPECT_FALSE(Label(2).is_bare());
+  EXPECT_FALSE(Label(2).timed());
+  EXPECT_FALSE(Label(1, 0, 0).is_bare());
+}
+
+TEST(Label, HasNoAgeBeforeItWasSubmitted) {
+  EXPECT_EQ(Label(1, 0, 10 * second).age(10 * second - millisecond), 0);
+}
+
+TEST(HotKeySketch, HoldsEveryKeyAboveASixteenthAndNeverOvercounts) {
+  for (unsigned seed = 1; seed <= 5; ++seed) {
+    constexpr std::uint64_t samples = 4000;
+    std::minstd_rand random(seed);
+    HotKeys sketch;
+    std::map<std::string, std::uint64_t> truth;
+    for (std::uint64_t sample = 0; sample < samples; ++sample) {
+      const std::string key = std::to_string(random() % 3 == 0 ? random() % 4 : random() % 1000);
+      sketch.add(key, 0, second);
+      ++truth[key];
+    }
+    std::map<std::string, std::uint64_t> listed;
+    for (const HotKey& hot : sketch.read(second)) {
+      listed[hot.key] = hot.count;
+    }
+    for (const auto& [key, count] : truth) {
+      EXPECT_LE(listed[key], count);
+      EXPECT_GE(listed[key] + samples / 16, count);
+    }
+  }
+}
+
+TEST(HotKeySketch, WeighsSamplesAndLetsOldOnesFade) {
+  HotKeys sketch;
+  sketch.add("old", 7, second);
+  EXPECT_EQ(sketch.top_share(), 1.0);
+  EXPECT_EQ(sketch.read(second).at(0).count, 128U);
+  sketch.add("new", 6, 91 * second);
+  const std::vector<HotKey> keys = sketch.read(91 * second);
+  ASSERT_EQ(keys.size(), 2U);
+  EXPECT_EQ(keys[0].key, "new");
+  EXPECT_EQ(keys[0].share, 0.8);
+  EXPECT_EQ(keys[1].count, 16U);
+  EXPECT_TRUE(sketch.read(never).empty());
+}
+
+TEST(LiveHistogram, PutsAValueOnEitherSideOfEachBoundInItsOwnBucket) {
+  LiveHistogram live;
+  for (std::size_t bucket = 0; bucket + 1 < Histogram::bucket_count; ++bucket) {
+    live.add(Histogram::upper_bound(bucket).count() - 1, 0);
+    live.add(Histogram::upper_bound(bucket).count(), 1);
+  }
+  Histogram expected;
+  expected.buckets.fill(3);
+  expected.buckets.front() = 1;
+  expected.buckets.back() = 2;
+  Histogram histogram;
+  live.read(histogram);
+  EXPECT_EQ(histogram.buckets, expected.buckets);
+}
+
+TEST(LiveHistogram, SumsMoreNanosecondsThanSixtyFourBitsHold) {
+  LiveHistogram live;
+  live.add(never, Label::max_shift);
+  Histogram histogram;
+  live.read(histogram);
+  EXPECT_EQ(histogram.buckets.back(), 128U);
+  EXPECT_DOUBLE_EQ(histogram.sum.count(), 128 * (static_cast<double>(never) / 1e9));
+}
+
+}  // namespace
+}  // namespace bulkhead::detail
