@@ -100,6 +100,8 @@ bool Team::take_seat_with(Team& leader) noexcept {
     const tsan::Blind blind;
     arena_->never_run = arena_->group.emplace().defer([] {});
   } catch (...) {  // The leader manages alone.
+    // oneTBB counts a task before it allocates it, so this group's destructor would never return.
+    std::construct_at(&arena_->group);
     return false;
   }
   // All set before the seat is taken, so that the leader need not wait to let this helper go.

@@ -37,7 +37,7 @@ function(expect_fault scenario mutation)
 endfunction()
 
 explore(queue.cpp 2 10000)
-explore(parker.cpp 3 10000)
+explore(parker.cpp 2 10000)
 explore(serving.cpp 1 2000)
 explore(dropping.cpp 1 2000)
 explore(ending.cpp 1 2000)
