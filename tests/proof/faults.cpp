@@ -23,6 +23,7 @@ std::atomic<std::int64_t> blocks;
 std::atomic<void*> mapped;
 
 bool must_fail(Resource resource) {
+  costs_here.allocations += resource == Resource::heap ? 1 : 0;
   if (!is_short.load(unordered) || scarce.load(unordered) != resource) {
     return false;
   }
@@ -115,6 +116,18 @@ extern "C" {
 decltype(malloc) __real_malloc;
 decltype(mmap) __real_mmap;
 decltype(pthread_create) __real_pthread_create;
+decltype(pthread_mutex_lock) __real_pthread_mutex_lock;
+long __real_syscall(long number, ...);
+
+int __wrap_pthread_mutex_lock(pthread_mutex_t* mutex) {
+  ++faults::costs_here.locks;
+  return __real_pthread_mutex_lock(mutex);
+}
+
+long __wrap_syscall(long number, long a, long b, long c, long d, long e, long f) {
+  ++faults::costs_here.system_calls;
+  return __real_syscall(number, a, b, c, d, e, f);
+}
 
 void* __wrap_malloc(std::size_t size) {
   return faults::must_fail(faults::Resource::heap) ? nullptr : __real_malloc(size);

@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-// Makes the process run out of something on demand.
+// Counts what the process uses, and makes it run out on demand.
 namespace bulkhead::test {
 
 enum class Resource : std::uint8_t {
@@ -18,6 +18,13 @@ void begin_shortage(Resource resource, int first, bool lasts);
 /// Both say whether any request has failed.
 bool shortage_was_felt();
 bool end_shortage();
+
+struct Costs {
+  int locks = 0;
+  int allocations = 0;   ///< From the heap.
+  int system_calls = 0;  ///< For a futex.
+};
+inline thread_local Costs costs_here;
 
 /// Blocks from `operator new` that have not been deleted.
 std::int64_t live_blocks();

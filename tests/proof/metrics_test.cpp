@@ -79,7 +79,7 @@ TEST(LiveHistogram, PutsAValueOnEitherSideOfEachBoundInItsOwnBucket) {
     live.add(Histogram::upper_bound(bucket).count(), 1);
   }
   Histogram expected;
-  expected.buckets.fill(3);
+  expected.buckets.assign(Histogram::bucket_count, 3);
   expected.buckets.front() = 1;
   expected.buckets.back() = 2;
   Histogram histogram;

@@ -347,9 +347,10 @@ void* allocate(std::size_t bytes) noexcept {
   return std::memset(&checker.memory[start], 0, bytes);
 }
 
-void start_thread(std::function<void()> body) {
+int start_thread(std::function<void()> body) {
   require(++checker.now.started < most_threads, "the checker has too few threads");
   rl::ctx().create_thread(&run_fiber, new std::function<void()>(std::move(body)));
+  return most_threads - checker.now.started;  // Relacy hands them out from the last.
 }
 
 int this_thread() noexcept { return running().index_; }

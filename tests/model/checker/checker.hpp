@@ -62,7 +62,8 @@ void* allocate(std::size_t bytes) noexcept;
 
 // Threads and time.
 
-void start_thread(std::function<void()> body);
+/// Gives what `this_thread` will say there.
+int start_thread(std::function<void()> body);
 int this_thread() noexcept;
 void yield();
 /// As a futex. A wake-up orders no memory. `until` is on the clock below, or its largest value.

@@ -72,6 +72,48 @@ SCENARIO(shutdown_races_a_permit) {
   stage.executor->shutdown();
 }
 
+// Only the permit could unblock the task, so shutdown drops what the task waits for.
+SCENARIO(shutdown_races_a_wait_behind_a_permit) {
+  Stage stage({.queue_capacity = 1}, 2);
+  const std::optional<Permit> permit = stage.lane.try_acquire();
+  stage.post_to(1, [&] { stage.run({}, {}).wait(); });
+  stage.executor->shutdown();
+  require(stage.dropped == 1, "the task behind the permit was not dropped");
+}
+
+// The task is dropped or asked to stop. Otherwise the destructor would wait for ever.
+SCENARIO(a_grace_runs_out_as_a_task_starts) {
+  Executor executor(
+      {.partitions = 1, .each = {.queue_capacity = 1}, .on_error = [](const Failure&) {}});
+  const auto until_stopped = [](const std::stop_token& stop) {
+    Signal stopped;
+    const std::stop_callback on_stop(stop, [&] { stopped.raise(); });
+    stopped.wait();
+  };
+  require(static_cast<bool>(executor.post(until_stopped)), "refused below the limit");
+  yield();
+  executor.shutdown(std::chrono::seconds(0));
+}
+
+SCENARIO(a_task_destroys_its_executor) {
+  Signal ended;
+  std::shared_ptr<Signal> last_use(&ended, [](Signal* signal) { signal->raise(); });
+  auto executor = std::make_unique<Executor>(Options{
+      .partitions = 1, .each = {.queue_capacity = 1}, .on_error = [last_use](const Failure&) {}});
+  last_use = nullptr;
+  Data data;
+  Future<void> destroying = [&] {
+    const Lane lane = executor->lane(0);
+    return lane.run([&, lane] {
+      static_cast<void>(lane.post([&] { data.add(); }));
+      executor = nullptr;
+    });
+  }();
+  destroying.get();
+  ended.wait();
+  require(data.read() == 1, "accepted work was lost");
+}
+
 // The task's submitter and a permit's holder may both still be inside the executor as it goes.
 SCENARIO(destruction_races_the_last_calls) {
   auto executor = std::make_unique<Executor>(

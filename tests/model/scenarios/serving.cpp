@@ -88,6 +88,21 @@ SCENARIO(blocked_submitters_get_room) {
   post();
 }
 
+// Each of two tasks waits for one that needs a slot of theirs. If both do, one is told.
+SCENARIO(waits_inside_a_lane_never_hang) {
+  Stage stage({.max_concurrency = 2, .queue_capacity = 2});
+  const auto wait_for_another = [&] {
+    try {
+      stage.run({}, {}).wait();
+    } catch (const Error& error) {
+      require(error.reason() == Reason::would_deadlock, "the wrong error");
+    }
+  };
+  stage.post(wait_for_another);
+  stage.post(wait_for_another);
+  stage.require_as_new();
+}
+
 // A helper joins a weighted task, and is let go however their steps fall.
 SCENARIO(helpers_come_and_go) {
   Stage stage({.max_concurrency = 2, .queue_capacity = 2});

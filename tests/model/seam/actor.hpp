@@ -3,6 +3,7 @@
 #include "platform/sync.hpp"
 
 #include <climits>
+#include <memory>
 #include <utility>
 
 namespace bulkhead::model {
@@ -25,21 +26,27 @@ class Signal {
   detail::Atomic<std::uint32_t> raised_;
 };
 
-/// A thread of the checker, joined when it is destroyed.
+/// A thread of the checker. The destructor joins it, unless it is the caller.
 class Actor {
  public:
-  explicit Actor(std::function<void()> body) {
-    start_thread([this, body = std::move(body)]() mutable {
-      std::exchange(body, nullptr)();
-      ended_.raise();
-    });
+  explicit Actor(std::function<void()> body)
+      : thread_(start_thread([ended = ended_, body = std::move(body)]() mutable {
+          std::exchange(body, nullptr)();
+          ended->raise();
+        })) {}
+  Actor(const Actor&) = delete;
+  Actor& operator=(const Actor&) = delete;
+  ~Actor() {
+    if (thread_ != this_thread()) {
+      join();
+    }
   }
-  ~Actor() { join(); }
 
-  void join() const noexcept { ended_.wait(); }
+  void join() const noexcept { ended_->wait(); }
 
  private:
-  Signal ended_;
+  std::shared_ptr<Signal> ended_ = std::make_shared<Signal>();
+  int thread_;
 };
 
 }  // namespace bulkhead::model

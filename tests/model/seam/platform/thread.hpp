@@ -7,7 +7,6 @@
 
 namespace bulkhead::detail {
 
-/// Unlike the real one, it cannot be destroyed by its own thread.
 class Thread : model::Actor {
  public:
   Thread(std::string_view /*owner*/, std::string_view /*job*/, std::optional<std::size_t> /*stack*/,
