@@ -69,6 +69,8 @@ function(bulkhead_add_test target)
   endif()
   bulkhead_add_program(${target} SOURCES ${arg_SOURCES} LIBRARIES ${arg_LIBRARIES} GTest::gtest_main)
   target_include_directories(${target} PRIVATE "${PROJECT_SOURCE_DIR}/tests")
+  # Some tests replace malloc, which Clang would otherwise hide from the standard library.
+  set_target_properties(${target} PROPERTIES CXX_VISIBILITY_PRESET default)
   cmake_path(GET CMAKE_CURRENT_SOURCE_DIR FILENAME folder)
   gtest_discover_tests(${target}
     DISCOVERY_MODE PRE_TEST
