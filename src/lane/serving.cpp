@@ -51,9 +51,7 @@ std::exception_ptr run_body(LaneCore& lane, Worker& worker, Task& task, Label la
   const int seats = helper_seats(lane, worker, label.weight());
   const Nanos start = label.timed() ? now() : 0;
   if (label.timed()) {
-    const Nanos waited = label.age(start);
-    worker.last_submitted = start - waited;
-    lane.counters.queue_wait.add(waited, label.shift());
+    lane.counters.queue_wait.add(label.age(start), label.shift());
     lane.counters.drain_rate.note_activity(start);
     worker.running_since.store(start, relaxed);
   }

@@ -31,7 +31,6 @@ struct alignas(2 * cache_line) Worker {
   const Task* running = nullptr;  ///< Its task, if somebody could wait for that without a limit.
   bool is_own = false;
   // Of its last timed task.
-  Nanos last_submitted = 0;
   Nanos last_run_time = 0;
   Nanos last_end = 0;
   Sampler sampler;

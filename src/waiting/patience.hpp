@@ -59,13 +59,11 @@ class Patience {
     }
   }
 
-  /// After the work that a wait found. A long yield did no harm if the time went into making that
-  /// work: if there is much, and it was still coming late in the yield. `newest` is when its newest
-  /// timed task was submitted.
-  void served(std::size_t tasks, Nanos newest = 0) noexcept {
-    const bool stopped_early = newest >= yielded_at_ && newest - yielded_at_ < lost_ / 4;
-    if (lost_ != 0 && (tasks < worth_a_slice || stopped_early)) {
-      no_yield_until_ = now() + std::min(lost_ * rest_per_loss, second);
+  /// After the work that a wait found. The more piled up during a long yield, the less harm it did.
+  void served(std::size_t tasks) noexcept {
+    if (lost_ != 0 && tasks < worth_a_slice) {
+      const Nanos rest = lost_ * rest_per_loss / std::max<Nanos>(static_cast<Nanos>(tasks), 1);
+      no_yield_until_ = now() + std::min(rest, second);
     }
     lost_ = 0;
   }
@@ -80,9 +78,9 @@ class Patience {
   // A yield that takes longer than this has run another thread.
   static constexpr Nanos lone_yield = 1500;
   static constexpr Nanos lost_slice = 500 * microsecond;
-  // Keeps the slices lost to yielding under 1% of the time.
-  static constexpr Nanos rest_per_loss = 100;
-  static constexpr std::size_t worth_a_slice = 16;
+  // Keeps the slices that a lone task loses to yielding to 2% of the time.
+  static constexpr Nanos rest_per_loss = 50;
+  static constexpr std::size_t worth_a_slice = 32;
   // Survives the one long gap between two bursts.
   static constexpr int full_credit = 2;
   static constexpr int longest_retry_gap = 63;
@@ -104,7 +102,6 @@ class Patience {
     crowded_ = time - before > lone_yield;
     if (time - before > lost_slice) {
       lost_ = time - before;
-      yielded_at_ = before;
     }
     return time;
   }
@@ -114,7 +111,6 @@ class Patience {
   int retry_gap_ = 0;
   bool crowded_ = false;
   Nanos lost_ = 0;
-  Nanos yielded_at_ = 0;
   Nanos no_yield_until_ = 0;
 };
 

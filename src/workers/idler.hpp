@@ -8,7 +8,6 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <limits>
 #include <utility>
 
 namespace bulkhead::detail {
@@ -16,9 +15,6 @@ namespace bulkhead::detail {
 /// One worker's part in its group's `Parker`: what it does between tasks.
 class Idler {
  public:
-  /// A watcher's first sleep, about two wake-ups.
-  static constexpr Nanos watch_length = 50 * microsecond;
-
   /// With `most_spinners` 0 the worker is the only one that could be woken, so it spins unannounced
   /// and leaves the submitters' copy of the parker's cache line alone.
   /// `wakeups` counts those of all the executor's workers.
@@ -34,7 +30,7 @@ class Idler {
     return std::exchange(searching_, false);
   }
 
-  void served(std::size_t tasks, Nanos newest) noexcept { patience_.served(tasks, newest); }
+  void served(std::size_t tasks) noexcept { patience_.served(tasks); }
 
   /// False if it should sleep instead.
   bool start_spinning() noexcept {
@@ -59,25 +55,19 @@ class Idler {
   /// Says whether it slept. `start` is when it ran out of work.
   template <class Ready>
   bool sleep(Nanos start, int group, Nanos until, Ready ready) noexcept {
-    manners_.note_sleep();
     const std::uint64_t before = wakeups_.load(relaxed);
     const bool slept = parker_.sleep(std::exchange(searching_, true), group, until, ready);
     const Nanos waited = now() - start;
     const auto others = static_cast<Nanos>(wakeups_.fetch_add(slept ? 1 : 0, relaxed) - before);
     const Nanos excused = std::min(others * wakeup_cost, longest_storm_gap);
     patience_.slept(waited, excused);
-    storm_gap_ = others >= storm_wakeups && excused >= waited / 2 ? waited : 0;
-    return slept;
-  }
-
-  /// Where a yield would lose a whole slice, a short timed sleep spares the submitter its wake-ups
-  /// instead. Only after a batch, or in a storm of wake-ups. False if it has not slept.
-  bool nap(Nanos time, bool after_batch) noexcept {
-    if (patience_.may_yield(time) || (!after_batch && storm_gap_ == 0)) {
-      return false;
+    const bool is_calm = others < storm_wakeups || others * wakeup_cost < waited / 16;
+    if (!is_calm) {
+      manners_.note_rush();
+    } else if (slept) {
+      manners_.note_sleep();
     }
-    const Nanos length = std::clamp(std::exchange(storm_gap_, 0), watch_length, longest_nap);
-    return watch(std::numeric_limits<int>::max(), time + length);
+    return slept;
   }
 
   bool watch(int group, Nanos until) noexcept {
@@ -92,7 +82,6 @@ class Idler {
   // A submitter that goes round many lanes, waking each, is too slow to keep any of them awake.
   static constexpr Nanos storm_wakeups = 4;
   static constexpr Nanos longest_storm_gap = 2 * millisecond;
-  static constexpr Nanos longest_nap = 500 * microsecond;
 
   Parker& parker_;
   Manners& manners_;
@@ -100,7 +89,6 @@ class Idler {
   unsigned most_spinners_;
   Patience patience_;
   bool searching_ = false;
-  Nanos storm_gap_ = 0;  // Its last wait, if that was in a storm.
 };
 
 }  // namespace bulkhead::detail

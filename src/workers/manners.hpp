@@ -20,8 +20,7 @@ class Manners {
  public:
   /// Sets `hint_skipped` if the kernel has no short slices to give.
   Manners(CpuClass cpu, Atomic<bool>* hint_skipped) noexcept
-      : adapts_(cpu == CpuClass::normal && set_slice(short_slice)),
-        gives_way_(cpu != CpuClass::latency) {
+      : adapts_(cpu == CpuClass::normal && set_slice(0)), gives_way_(cpu != CpuClass::latency) {
     if (cpu == CpuClass::normal && !adapts_ && hint_skipped != nullptr) {
       hint_skipped->store(true);
     }
@@ -35,8 +34,8 @@ class Manners {
     }
   }
 
-  /// Tasks come too fast to sleep between. With short slices, its yields would then hand the
-  /// submitter too little time.
+  /// Tasks come too fast to sleep between. With short slices it would then preempt its
+  /// submitters for every one.
   void note_rush() noexcept {
     if (calm_sleeps_ == enough_sleeps && adapts_) {
       set_slice(0);
@@ -71,7 +70,7 @@ class Manners {
 
   bool adapts_;
   bool gives_way_;
-  int calm_sleeps_ = enough_sleeps;
+  int calm_sleeps_ = enough_sleeps - 1;
   Nanos seen_ = 0;
   Nanos give_way_at_ = never;
 };

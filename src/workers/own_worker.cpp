@@ -67,6 +67,8 @@ class OwnWorker {
   }
 
  private:
+  // About two wake-ups.
+  static constexpr Nanos first_watch = 50 * microsecond;
   // The longest that a task behind a blocking one waits for the watcher, in a lane that has been
   // running over 500,000 tasks a second. Looking more often takes a tenth of a CPU from it.
   static constexpr Nanos longest_watch = 400 * microsecond;
@@ -110,7 +112,7 @@ class OwnWorker {
       gives_way = manners_.should_give_way(worker_.last_end);
       return !crowded && !gives_way && (!is_spare || on_duty());
     });
-    idler_.served(served_, worker_.last_submitted);
+    idler_.served(served_);
     if (crowded) {
       step_back();
     } else if (gives_way && lane_.has_runnable()) {
@@ -153,7 +155,7 @@ class OwnWorker {
   // Leaves the lane to another worker for as long as that one does well alone.
   bool watch() noexcept {
     bool watched = false;
-    Nanos length = Idler::watch_length;
+    Nanos length = first_watch;
     for (Nanos time = now(); !stopping() && idler_.watch(lane_.threads_on_duty(), time + length);) {
       watched = true;
       time = now();
@@ -199,7 +201,6 @@ class OwnWorker {
       return;
     }
     const Pace::Speed before = speed(start);
-    const bool after_batch = served_ > 1;
     if (idler_.start_spinning() && idler_.spin(let_stream_ahead(start), [this] {
           return lane_.has_runnable() || sees_offer();
         })) {
@@ -209,9 +210,7 @@ class OwnWorker {
       return;
     }
     served_ = 0;
-    if (!idler_.nap(start, after_batch)) {
-      park(start);
-    }
+    park(start);
   }
 
   void park(Nanos start) noexcept {

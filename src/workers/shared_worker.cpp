@@ -63,8 +63,7 @@ void run_shared_worker(Host& host, std::span<const std::unique_ptr<LaneCore>> la
       time =
           now();  // Time that is given away is charged to a backlog, like time lost to preemption.
     }
-    const std::size_t tasks = take_turn(lane, worker, turn->line, time);
-    idler.served(tasks, worker.last_submitted);
+    idler.served(take_turn(lane, worker, turn->line, time));
     const Nanos start = std::exchange(time, now());
     fair_share.end_turn(*turn, time - start);
     lane.borrowed.fetch_add(time - start, relaxed);
