@@ -80,8 +80,8 @@ Trial innocents_refused(int hot_keys, int hand_size) {
           true};
 }
 
-Method on_eight_threads(int lanes) {
-  return bursts({.shape = {1, lanes, 1}, .burst = 50'000, .shared_workers = 8});
+Method on_eight_threads(int lanes, int burst = 50'000) {
+  return bursts({.shape = {1, lanes, 1}, .burst = burst, .shared_workers = 8});
 }
 
 }  // namespace
@@ -102,11 +102,15 @@ void add_tenant_rows(Suite& suite) {
                           ratio_of(2)});
   }
   suite.rows.back().headline = "post, 10,000 lanes or strands on 8 threads";
-  suite.rows.push_back({"tenants/cost per task with 10000 lanes",
-                        "ns",
-                        on_eight_threads(10'000).of(ours()),
-                        {on_eight_threads(10).baseline("with 10 lanes")},
-                        cost_within(2)});
+  // Each of 10,000 lanes gets 5 tasks a burst, and then 100, which is the default queue.
+  for (const int burst : {50'000, 1'000'000}) {
+    suite.rows.push_back(
+        {"tenants/cost per task with 10000 lanes, bursts of " + std::to_string(burst),
+         "ns",
+         on_eight_threads(10'000, burst).of(ours()),
+         {on_eight_threads(10, burst).baseline("with 10 lanes")},
+         cost_within(2)});
+  }
 
   for (const int hot_keys : {1, 4}) {
     suite.rows.push_back(
