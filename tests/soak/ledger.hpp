@@ -68,7 +68,7 @@ class Ledger {
 
  private:
   // More than all the lanes hold, so that a submitter seldom waits here.
-  static constexpr std::size_t lines = 1 << 13;
+  static constexpr std::size_t lines = 1 << 15;
 
   void collect(Ticket::Line& line) {
     std::uint64_t stage = line.load(std::memory_order_relaxed) % Ticket::stages;

@@ -35,7 +35,7 @@ struct Setting {
 std::array<Setting, 4> settings{{
     {"tasks", "how many tasks to have accepted", 100'000'000, std::uint64_t{1} << 50},
     {"threads", "threads that submit", 4, 1000},
-    {"burst", "the longest run of plain tasks", 8192, 1'000'000},
+    {"burst", "the longest run of plain tasks", 32768, 1'000'000},
     {"seed", "of each thread's choices", 1, 0xffff'ffff},
 }};
 const Setting& tasks = settings[0];
