@@ -157,6 +157,9 @@ struct Chain {
 
 // The frozen worker may hold its lane's lock. A submitter that waited for it would never return.
 void freeze_a_worker(int own_workers) {
+  if (under_tsan) {
+    GTEST_SKIP() << "ThreadSanitizer holds a signal back while its thread sleeps on a futex";
+  }
   Tally tally;
   Freezer freezer;
   std::atomic<int> fuel = 0;
