@@ -19,7 +19,7 @@
 
 namespace bulkhead::detail {
 
-struct Stall;
+class Stall;
 
 /// A lane's options, checked and with the defaults filled in.
 struct LaneSpec {

@@ -92,10 +92,10 @@ Section::~Section() {
   lane_.room.notify();
 }
 
-bool Section::pull() noexcept {
+bool Section::pull(const Watched* doomed) noexcept {
   Task* task = backlog_.pull();
   Watched* watched = Watched::from(task);
-  if (watched == nullptr) {
+  if (watched == nullptr || watched == doomed) {
     return task != nullptr;
   }
   // Its token may have been stopped just before it was published, when there was nothing to drop.
@@ -157,7 +157,7 @@ bool Section::take(Entry& entry) noexcept {
 
 void Section::cancel(Watched& watched) noexcept {
   const auto find = [&] {
-    while (!watched.in_backlog && pull()) {
+    while (!watched.in_backlog && pull(&watched)) {
     }
     return watched.in_backlog;
   };

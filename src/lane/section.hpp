@@ -55,7 +55,8 @@ class Section {
   ~Section();
 
   // From the ring to the backlog.
-  bool pull() noexcept;
+  /// False if the ring was empty. `doomed` is about to be dropped, so it gets no timer.
+  bool pull(const Watched* doomed = nullptr) noexcept;
   void pull_all() noexcept;
   /// Up to the entry whose sum is `ticket`.
   void pull_through(std::uint64_t ticket) noexcept;

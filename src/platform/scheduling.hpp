@@ -15,6 +15,9 @@ inline constexpr Nanos short_slice = 300 * microsecond;
 /// the kernel is older than 6.12, or if the thread has a policy or priority that this would upset.
 bool set_slice(Nanos slice) noexcept;
 
+/// A system call.
+Nanos thread_cpu_time() noexcept;
+
 /// These throw `std::system_error`.
 void enter_idle_class(const std::string& lane);
 void set_affinity(std::span<const int> cpus, const std::string& lane);

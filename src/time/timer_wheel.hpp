@@ -11,12 +11,13 @@
 
 namespace bulkhead::detail {
 
-struct Timer {
+struct alignas(32) Timer {  // Within one cache line.
   [[nodiscard]] bool scheduled() const noexcept { return link != nullptr; }
 
   Timer* next_timer = nullptr;
   Timer** link = nullptr;  ///< What points to this timer.
   std::uint64_t tick = 0;
+  const void* further = nullptr;  ///< A later timer in its slot, only to prefetch: it may be gone.
 };
 
 /// A hierarchical timing wheel for one thread at a time. It never allocates, adds and cancels in
@@ -49,6 +50,7 @@ class TimerWheel {
     while (budget > 0) {
       if (Timer* timer = descending_) {
         --budget;
+        __builtin_prefetch(timer->further, 1);
         cancel(*timer);
         if (timer->tick <= cursor_) {
           return timer;
@@ -86,6 +88,7 @@ class TimerWheel {
   static constexpr unsigned digit_bits = 4;
   static constexpr unsigned slots = 1U << digit_bits;
   static constexpr unsigned levels = 13;  // Enough for `never`.
+  static constexpr unsigned prefetch_hops = 6;
 
   struct Slot {
     Timer** timers = nullptr;
@@ -102,6 +105,13 @@ class TimerWheel {
     if (timer.next_timer != nullptr) {
       timer.next_timer->link = &timer.next_timer;
     }
+    // Those were placed lately, so they are in the cache now, as they will not be when it is due.
+    const Timer* further = &timer;
+    for (unsigned hops = 0; level > 0 && hops < prefetch_hops && further->next_timer != nullptr;
+         ++hops) {
+      further = further->next_timer;
+    }
+    timer.further = further;
     maybe_used_[level] |= 1U << digit;
   }
 

@@ -6,6 +6,7 @@
 
 #include <bulkhead/options.hpp>
 
+#include <algorithm>
 #include <thread>
 
 namespace bulkhead::detail {
@@ -26,7 +27,10 @@ class Manners {
     }
   }
 
-  void note_idle() noexcept { give_way_at_ = never; }
+  void note_idle() noexcept {
+    next_check_ = never;
+    yield_after_cpu_ = never;
+  }
 
   void note_sleep() noexcept {
     if (calm_sleeps_ < enough_sleeps && ++calm_sleeps_ == enough_sleeps && adapts_) {
@@ -49,30 +53,38 @@ class Manners {
       return false;
     }
     seen_ = time;
-    if (give_way_at_ == never && gives_way_) {
-      give_way_at_ = time + lasting_backlog;
+    if (next_check_ == never && gives_way_) {
+      next_check_ = time + between_yields;
     }
-    return time >= give_way_at_;
+    if (time < next_check_) {
+      return false;
+    }
+    // By CPU time, so that a lane that is behind only because it is starved gives nothing away.
+    const Nanos used = thread_cpu_time();
+    yield_after_cpu_ = std::min(yield_after_cpu_, used + lasting_backlog);
+    next_check_ = time + std::max<Nanos>(yield_after_cpu_ - used, 0);
+    return used >= yield_after_cpu_;
   }
 
   void give_way() noexcept {
     note_rush();
     std::this_thread::yield();
-    give_way_at_ = now() + between_yields;
+    yield_after_cpu_ = thread_cpu_time() + between_yields;
   }
 
  private:
   // A quiet lane's bursts are over by then.
   static constexpr Nanos lasting_backlog = 10 * millisecond;
   // A yield may forfeit the rest of a slice, so more of them would cost the lane its share.
-  static constexpr Nanos between_yields = millisecond;
+  static constexpr Nanos between_yields = 750 * microsecond;
   static constexpr int enough_sleeps = 4;
 
   bool adapts_;
   bool gives_way_;
   int calm_sleeps_ = enough_sleeps - 1;
   Nanos seen_ = 0;
-  Nanos give_way_at_ = never;
+  Nanos next_check_ = never;
+  Nanos yield_after_cpu_ = never;
 };
 
 }  // namespace bulkhead::detail

@@ -21,6 +21,7 @@ namespace detail {
 void* allocate_lasting(std::size_t bytes) noexcept { return model::allocate(bytes); }
 
 bool set_slice(Nanos /*slice*/) noexcept { return true; }
+Nanos thread_cpu_time() noexcept { return 0; }
 void enter_idle_class(const std::string& /*lane*/) {}
 void set_affinity(std::span<const int> /*cpus*/, const std::string& /*lane*/) {}
 
