@@ -60,7 +60,7 @@ class Freezer {
       wait(frozen_);
       places[round] = instruction_;
       passed = while_frozen(round);
-      next_run_ = passed && round + 1 < times ? 1 + random_() % longest_run : 0;
+      next_run_ = passed && round + 1 < times ? 1 + static_cast<long>(random_()) % longest_run : 0;
       sem_post(&thawed_);
     }
     places_.insert(places.begin(), places.end());

@@ -56,6 +56,7 @@ const Setting& seed = settings[3];
 
 void read_settings(int count, char** arguments) {
   std::vector<option> flags;
+  flags.reserve(settings.size() + 2);
   for (const Setting& setting : settings) {
     flags.push_back({setting.name, required_argument, nullptr, 0});
   }
@@ -106,7 +107,7 @@ void watch(const std::atomic<std::uint64_t>& progress, const std::stop_token& st
 
 void play_round(std::deque<Client>& clients, std::atomic<std::uint64_t>& accepted,
                 std::uint64_t goal) {
-  std::vector<std::jthread> running;
+  std::deque<std::jthread> running;
   for (Client& client : clients) {
     running.emplace_back([&] {
       while (accepted.fetch_add(client.act(), std::memory_order_relaxed) < goal) {

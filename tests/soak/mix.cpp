@@ -332,9 +332,9 @@ void Client::control() {
 void Client::observe() {
   const Lane& lane = any_lane();
   const Limits most = first_limits(lane.index());
-  // A spare stands beside a task that overran, and a smaller limit can leave a task without a slot.
+  // A spare stands beside a task that overran, and new limits may make an accepted task pending.
   if (lane.active() > static_cast<std::size_t>(*most.max_concurrency) + 1 ||
-      lane.pending() > static_cast<std::size_t>(*most.max_concurrency + *most.queue_capacity)) {
+      lane.pending() > static_cast<std::size_t>(*most.max_concurrency) + *most.queue_capacity) {
     fail("a gauge of lane " + lane.name() + " is above its limit");
   }
   switch (below(8)) {

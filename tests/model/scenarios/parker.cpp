@@ -49,7 +49,9 @@ class Pool {
         }
         started_[taken_++].raise();
         released_.wait();
-      } else if (searching || choose(2) == 0 || !(searching = parker_.start_searching(1))) {
+      } else if (!searching && choose(2) == 1 && parker_.start_searching(1)) {
+        searching = true;
+      } else {
         if (watches_left-- <= 0 || !parker_.watch(searching, workers, read_clock())) {
           parker_.sleep(searching, workers, detail::never,
                         [this] { return jobs_.load() > 0 || stopping_.load(); });
