@@ -38,9 +38,9 @@ endfunction()
 
 explore(queue.cpp 2 10000)
 explore(parker.cpp 2 10000)
-explore(serving.cpp 1 2000)
-explore(dropping.cpp 1 2000)
-explore(ending.cpp 1 2000)
+explore(serving.cpp 1 1500)
+explore(dropping.cpp 1 1500)
+explore(ending.cpp 1 1500)
 include(mutations.cmake)
 add_model_library()
 

@@ -60,9 +60,13 @@ endfunction()
 shrink(waiting/patience.hpp busy_spin 0)
 shrink(waiting/patience.hpp longest_spin 0)
 shrink(workers/own_worker.cpp enough_tasks 1)
+shrink(workers/own_worker.cpp flat_out_gap 2000)
 shrink(workers/own_worker.cpp longest_hold 0)
 shrink(lane/admission.cpp first_wait 0)
 shrink(lane/section.cpp attempts 2)
+
+# At so low a rate every task would be timed, and none would take the shortest way.
+patch(lane/admission.cpp "context[.]one_in[(]shift" "context.one_in(::bulkhead::model::choose(4) == 3 ? 0 : 63")
 
 # Every lane and every parker starts just below its wrap.
 patch(queue/lane_queue.hpp "origin = 0" "origin = ~std::uint64_t{1}")

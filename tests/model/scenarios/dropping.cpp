@@ -71,8 +71,7 @@ void try_once(const Lane& lane, Data& guarded, const TaskOptions& options = {}) 
 SCENARIO(permits_cross_the_gate_in_order) {
   Stage stage({.queue_capacity = 0});
   Data guarded;
-  const Actor other(
-      [&] { try_once(stage.lane, guarded, {.timeout = std::chrono::nanoseconds::max()}); });
+  const Actor other([&] { try_once(stage.lane, guarded, {.timeout = for_ever}); });
   yield();
   try_once(stage.lane, guarded);
 }
@@ -113,6 +112,37 @@ SCENARIO(expiry_races_the_grant) {
   stage.require_as_new();
 }
 
+// Its timeout or its holder frees the slot, and the permit behind it is granted or cancelled.
+SCENARIO(a_permit_times_out_as_it_is_released) {
+  Stage stage({.queue_capacity = 1});
+  const std::stop_source stop;
+  {
+    Permit held = stage.lane.acquire({.timeout = 0us}).get();
+    Future<Permit> next = stage.lane.acquire({.stop = stop.get_token()});
+    const Actor canceller([&] { stop.request_stop(); });
+    held.release();
+    try {
+      next.get().release();
+    } catch (const Error& error) {
+      require(error.reason() == Reason::cancelled, "the wrong error");
+    }
+  }
+  stage.require_as_new();
+}
+
+// One that gives up, wherever it stands in the line, passes its turn on.
+SCENARIO(a_blocked_submitter_leaves_the_line) {
+  Stage stage({.queue_capacity = 0});
+  const std::stop_source stop;
+  stage.occupy();
+  const Actor patient([&] { require(stage.post({}, {.wait_for_room = for_ever}), "it gave up"); });
+  const Actor leaving(
+      [&] { stage.post({}, {.stop = stop.get_token(), .wait_for_room = for_ever}); });
+  yield();
+  stop.request_stop();
+  stage.release.raise();
+}
+
 // The second timer may be set just as the lane's alarm rings for the first.
 SCENARIO(no_alarm_is_lost) {
   Stage stage({.queue_capacity = 2});
@@ -125,8 +155,9 @@ SCENARIO(no_alarm_is_lost) {
 
 // If the body overruns, only the spare can run the task that releases it.
 SCENARIO(a_timeout_races_the_body) {
-  Stage stage({.queue_capacity = 1, .spare_workers = 1});
-  const bool overruns = choose(2) == 0;
+  const int spares = 1 - choose(2);
+  Stage stage({.queue_capacity = 1, .spare_workers = spares});
+  const bool overruns = spares > 0 && choose(2) == 0;
   stage.run([&] { overruns ? stage.release.wait() : linger(); }, {.timeout = 300us})
       .on_done([](Future<void>) {});
   stage.post([&] { stage.release.raise(); });

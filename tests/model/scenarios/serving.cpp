@@ -80,9 +80,7 @@ SCENARIO(a_ready_future_has_freed_its_slot) {
 
 SCENARIO(blocked_submitters_get_room) {
   Stage stage({.queue_capacity = 0});
-  const auto post = [&] {
-    require(stage.post({}, {.wait_for_room = std::chrono::nanoseconds::max()}), "it gave up");
-  };
+  const auto post = [&] { require(stage.post({}, {.wait_for_room = for_ever}), "it gave up"); };
   stage.post();
   const Actor other(post);
   post();

@@ -10,6 +10,8 @@
 
 namespace bulkhead::model {
 
+inline constexpr auto for_ever = std::chrono::nanoseconds::max();
+
 /// A whole executor, used through its public interface, and a witness to each of its tasks.
 class Stage {
  public:
