@@ -25,7 +25,10 @@ namespace bulkhead {
 ///
 /// All are thread-safe. They never run a task, never throw for overload, and block only for
 /// `wait_for_room`. They throw only what copying `fn` or the context hook throws, or `bad_alloc`.
-/// A refused `fn` still holds its value. What the caller wrote before is visible to the task.
+/// What the caller wrote before is visible to the task.
+///
+/// A refused `fn` still holds its value. If it was moved in and then lost the race for the last
+/// place, it is moved back; a lambda whose captures throw during that move ends the program.
 class BULKHEAD_API Submitter {
   using Mode = detail::Submission::Mode;
 

@@ -152,10 +152,11 @@ class Attempt {
 Admission count_refusal(const Submission& submission, Reason reason, bool key_counted) noexcept {
   // Refusals come in floods while the workers, who set the sampling rate, may be stuck.
   constexpr std::uint64_t counted_exactly = 256;
+  constexpr unsigned flood_shift = 6;
   LaneCore& lane = *submission.lane;
   const std::uint64_t earlier = lane.counters.refused.count(reason);
   if (submission.key != nullptr && !key_counted) {
-    const unsigned shift = earlier < counted_exactly ? 0 : Label::max_shift;
+    const unsigned shift = earlier < counted_exactly ? 0 : flood_shift;
     if (ThreadContext* context = ThreadContext::find();
         context != nullptr && context->one_in(shift)) {
       lane.hot_keys.add(submission.key->text(), shift, now());

@@ -15,12 +15,12 @@ inline constexpr int max_slots = 1 << 20;
 
 /// What a queued task carries besides its callable, in the one word that a 64-byte record spares.
 ///
-///     | submitted, in 128 ns ticks: 41 bits | sample shift: 3 bits | weight - 1: 20 bits |
+///     | submitted, in 128 ns ticks: 40 bits | sample shift: 4 bits | weight - 1: 20 bits |
 ///
-/// The ticks are 0 unless the task was chosen for timing. They wrap after 78 hours.
+/// The ticks are 0 unless the task was chosen for timing. They wrap after 39 hours.
 class Label {
  public:
-  static constexpr unsigned max_shift = 7;
+  static constexpr unsigned max_shift = 8;
 
   explicit Label(int weight) noexcept : word_(weight - 1) {}
   Label(int weight, unsigned shift, Nanos submitted) noexcept
@@ -40,7 +40,7 @@ class Label {
   /// Weight 1, and not timed.
   [[nodiscard]] bool is_bare() const noexcept { return word_ == 0; }
   /// A timed task stands for 2^shift tasks.
-  [[nodiscard]] unsigned shift() const noexcept { return (word_ >> shift_at) & max_shift; }
+  [[nodiscard]] unsigned shift() const noexcept { return word_ % (1U << ticks_at) >> shift_at; }
 
   [[nodiscard]] Nanos age(Nanos at) const noexcept {
     const std::uint64_t ticks = (at / tick - (word_ >> ticks_at)) & tick_mask;
@@ -49,10 +49,10 @@ class Label {
 
  private:
   static constexpr Nanos tick = 128;
-  static constexpr std::uint64_t tick_mask = (std::uint64_t{1} << 41) - 1;
+  static constexpr std::uint64_t tick_mask = (std::uint64_t{1} << 40) - 1;
 
   static constexpr unsigned shift_at = 20;
-  static constexpr unsigned ticks_at = 23;
+  static constexpr unsigned ticks_at = 24;
 
   std::uint64_t word_;
 };

@@ -170,6 +170,18 @@ TEST(OneOutcome, ACallableThatLosesTheRaceForTheLastPlaceIsGivenBack) {
   submitter.join();
   rig.finish();
 }
+
+TEST(OneOutcome, ALambdaWhoseMoveMayThrowIsMovedAndNotCopied) {
+  const Rig rig(1, 0);
+  const std::string fixed = "a const capture is copied by a move, which may throw";
+  std::vector<std::unique_ptr<int>> items;  // It claims to be copyable.
+  items.push_back(std::make_unique<int>(7));
+  auto task = [fixed, items = std::move(items)] { return fixed.empty() ? 0 : *items.at(0); };
+  rig.occupy();
+  EXPECT_EQ(rig.lane.post(std::move(task), {.wait_for_room = 1ms}).reason(), Reason::queue_full);
+  rig.finish();
+  EXPECT_EQ(rig.lane.run(std::move(task)).get(), 7);
+}
 // NOLINTEND(bugprone-use-after-move, clang-analyzer-cplusplus.Move)
 
 TEST(CompletionOrder, CapturesAreDestroyedWhileTheSlotIsHeldAndTheFutureIsNotReady) {

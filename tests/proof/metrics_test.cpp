@@ -93,7 +93,7 @@ TEST(LiveHistogram, SumsMoreNanosecondsThanSixtyFourBitsHold) {
   Histogram histogram;
   live.read(histogram);
   EXPECT_EQ(histogram.buckets.back(), 128U);
-  EXPECT_DOUBLE_EQ(histogram.sum.count(), 128 * (static_cast<double>(never) / 1e9));
+  EXPECT_DOUBLE_EQ(histogram.sum.count(), 256 * (static_cast<double>(never) / 1e9));
 }
 
 }  // namespace

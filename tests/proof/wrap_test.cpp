@@ -206,7 +206,7 @@ TEST(Wrap, ASleeperThatStoodStillForMoreThanATurnOfTheEpochStaysUp) {
 
 TEST(Wrap, ALabelGivesTheAgeAcrossTheTurnOfItsTicks) {
   constexpr Nanos tick = 128;
-  constexpr Nanos turn = tick << 41;
+  constexpr Nanos turn = tick << 40;
   for (const Nanos submitted : {turn - millisecond, turn - 1, turn, turn + 1, 3 * turn - tick}) {
     const Label label(1, 0, submitted);
     EXPECT_TRUE(label.timed());

@@ -53,43 +53,52 @@ BULKHEAD_API Admission commit(Submission& submission, Task& task);
 BULKHEAD_API Admission refuse(Submission& submission, Reason reason) noexcept;
 BULKHEAD_API void finish_bulk(Submission& submission) noexcept;
 
-/// Undoes `build` after a lost race for the last place. A callable that was moved in moves back.
+// A closure cannot be assigned. If this move threw, the caller would be left with no object.
+template <class F>
+void rebuild(F& original, F& value) noexcept {
+  original.~F();
+  ::new (static_cast<void*>(std::addressof(original))) F(std::move(value));
+}
+
+/// Undoes `build` for a task that did not get in after all. A callable that was moved in moves
+/// back.
 template <class F, class Record>
-void give_back(std::remove_reference_t<F>& original, Record& record) noexcept {
+void give_back(std::remove_reference_t<F>& original, Record& record) {
+  struct Cleanup {
+    Record& built;
+    ~Cleanup() {
+      built.fn.destroy();
+      free_record(&built, lines_of<Record>);
+    }
+  } const cleanup{record};
   if constexpr (std::is_same_v<F, std::decay_t<F>> && !std::is_trivially_copyable_v<F>) {
     if constexpr (std::is_move_assignable_v<F>) {
       original = std::move(record.fn.get());
-    } else {  // A closure cannot be assigned.
-      original.~F();
-      ::new (static_cast<void*>(std::addressof(original))) F(std::move(record.fn.get()));
+    } else {
+      rebuild(original, record.fn.get());
     }
   }
-  record.fn.destroy();
-  free_record(&record, lines_of<Record>);
 }
 
 template <class Record, class F>
 Admission submit(Submission& submission, F&& fn) {
-  if constexpr (std::is_same_v<F, std::decay_t<F>> && std::is_copy_constructible_v<F> &&
-                !std::is_nothrow_move_constructible_v<F>) {
-    return submit<Record>(submission, std::as_const(fn));  // Moving it back could throw.
-  } else {
-    const Reason reason = is_empty(fn) ? Reason::empty_task : prepare(submission, lines_of<Record>);
-    if (reason != Reason::none) {
-      return refuse(submission, reason);
-    }
-    Record& record = *build<Record>(submission.record, std::forward<F>(fn));
+  const Reason reason = is_empty(fn) ? Reason::empty_task : prepare(submission, lines_of<Record>);
+  if (reason != Reason::none) {
+    return refuse(submission, reason);
+  }
+  Record& record = *build<Record>(submission.record, std::forward<F>(fn));
+  const Admission admission = [&] {
     try {
-      const Admission admission = commit(submission, record);
-      if (!admission) [[unlikely]] {
-        give_back<F>(fn, record);
-      }
-      return admission;
+      return commit(submission, record);
     } catch (...) {
       give_back<F>(fn, record);
       throw;
     }
+  }();
+  if (!admission) [[unlikely]] {
+    give_back<F>(fn, record);
   }
+  return admission;
 }
 
 }  // namespace bulkhead::detail
