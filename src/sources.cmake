@@ -11,7 +11,9 @@ set(bulkhead_sources
   executor/stats_reader.cpp
   executor/validate.cpp
   lane/admission.cpp
+  lane/aftermath.cpp
   lane/endings.cpp
+  lane/expiry.cpp
   lane/lane_core.cpp
   lane/notifier.cpp
   lane/permits.cpp

@@ -16,7 +16,8 @@ inline constexpr Nanos second = 1000 * millisecond;
 inline constexpr Nanos never = std::numeric_limits<Nanos>::max();
 
 inline Nanos now() noexcept {
-  return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
+  const std::chrono::nanoseconds time = std::chrono::steady_clock::now().time_since_epoch();
+  return time.count();
 }
 
 /// A time that is not after now, and far cheaper to read. It is the kernel's last tick.

@@ -87,8 +87,8 @@ class LaneQueue {
     const Terms now = terms();
     // Acquire: pairs with the release in has_room(), so the cell's last taker is done with it.
     return now.ordinary() && takes_weight(now, weight) &&
-           surely_fits(place, weight, known_released_.load(acquiring), now.slots,
-                       may_queue ? now.places : 0);
+           surely_fits(place, weight, known_released_.load(acquiring), static_cast<int>(now.slots),
+                       places_for(now, may_queue));
   }
 
   /// Finds where a task would go, or why it may not. `is_insider` is asked only during shutdown.
@@ -105,7 +105,7 @@ class LaneQueue {
       if (!takes_weight(now, weight)) [[unlikely]] {
         return Reason::bad_weight;
       }
-      if (has_room(place, weight, now.open_slots(), may_queue ? now.places : 0)) {
+      if (has_room(place, weight, now.open_slots(), places_for(now, may_queue))) {
         return Reason::none;
       }
       if (ring_.is_tail(place)) {
@@ -290,6 +290,10 @@ class LaneQueue {
 
   static bool takes_weight(Terms terms, int weight) noexcept {
     return weight == 1 || (weight > 1 && weight <= static_cast<int>(terms.slots));
+  }
+
+  static int places_for(Terms terms, bool may_queue) noexcept {
+    return may_queue ? static_cast<int>(terms.places) : 0;
   }
 
   // The first pending entry takes the total past C, and each later one adds at least 1.

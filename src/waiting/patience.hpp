@@ -19,8 +19,6 @@ class Patience {
  public:
   [[nodiscard]] bool willing() const noexcept { return credit_ > 0; }
 
-  [[nodiscard]] bool may_yield(Nanos time) const noexcept { return time >= no_yield_until_; }
-
   /// True if `ready()` came true.
   template <class Ready>
   bool spin(Nanos start, Nanos until, Ready ready) noexcept {
@@ -85,6 +83,8 @@ class Patience {
   static constexpr int full_credit = 2;
   static constexpr int longest_retry_gap = 63;
   static constexpr int polls_per_clock_read = 16;
+
+  [[nodiscard]] bool may_yield(Nanos time) const noexcept { return time >= no_yield_until_; }
 
   template <class Ready>
   static bool poll(Ready& ready, int times) noexcept {

@@ -59,9 +59,9 @@ void run_shared_worker(Host& host, std::span<const std::unique_ptr<LaneCore>> la
     lane.prefetch();
     idler.stop_searching();
     host.lobby.call_worker(has_work);
+    // Time that it gave away is charged to a backlog, like time lost to preemption.
     if (std::exchange(gave_way, false) && turn->line == FairShare::Line::quiet) {
-      time =
-          now();  // Time that is given away is charged to a backlog, like time lost to preemption.
+      time = now();
     }
     idler.served(take_turn(lane, worker, turn->line, time));
     const Nanos start = std::exchange(time, now());
