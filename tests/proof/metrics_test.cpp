@@ -92,7 +92,7 @@ TEST(LiveHistogram, SumsMoreNanosecondsThanSixtyFourBitsHold) {
   live.add(never, Label::max_shift);
   Histogram histogram;
   live.read(histogram);
-  EXPECT_EQ(histogram.buckets.back(), 128U);
+  EXPECT_EQ(histogram.buckets.back(), 256U);
   EXPECT_DOUBLE_EQ(histogram.sum.count(), 256 * (static_cast<double>(never) / 1e9));
 }
 
