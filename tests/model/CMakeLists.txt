@@ -44,6 +44,12 @@ explore(ending.cpp 1 1500)
 include(mutations.cmake)
 add_model_library()
 
+get_property(has_stale_patch DIRECTORY PROPERTY has_stale_patch)
+if(has_stale_patch)
+  add_test(NAME Model.every_patch_applies COMMAND ${CMAKE_COMMAND} -E false)
+  set_tests_properties(Model.every_patch_applies PROPERTIES LABELS model)
+endif()
+
 # Relacy jumps between stacks, which a fortified longjmp refuses.
 add_library(model_checker OBJECT checker/checker.cpp)
 target_include_directories(model_checker PRIVATE . SYSTEM PRIVATE ${Relacy_INCLUDE_DIR})

@@ -4,8 +4,8 @@
 set(source_root "${PROJECT_SOURCE_DIR}/src")
 set(copy_root "${CMAKE_CURRENT_BINARY_DIR}/patched")
 
-# Replaces every match of `pattern` in a file below src. If there is none, the tests that count on
-# the patch fail.
+# Replaces every match of `pattern` in a file below src. A patch that no longer applies fails a
+# test, and not everybody's build.
 function(patch file pattern replacement)
   get_property(text DIRECTORY PROPERTY "text of ${file}")
   if(NOT text AND EXISTS "${source_root}/${file}")
@@ -16,13 +16,23 @@ function(patch file pattern replacement)
   string(REGEX REPLACE "${pattern}" "${replacement}" patched "${text}")
   if(patched STREQUAL text)
     message(WARNING "src/${file} has no match for the model checker's patch of: ${pattern}")
+    set_property(DIRECTORY PROPERTY has_stale_patch TRUE)
   endif()
   set_property(DIRECTORY PROPERTY "text of ${file}" "${patched}")
 endfunction()
 
 # Gives a tuning constant a value that suits an execution of a few tasks.
-function(shrink file constant value)
-  patch(${file} " ${constant} = [0-9]+" " ${constant} = ${value}")
+function(shrink constant value)
+  set(pattern " ${constant} = [0-9]+")
+  file(GLOB_RECURSE files RELATIVE "${source_root}" "${source_root}/*pp")
+  foreach(file IN LISTS files)
+    file(STRINGS "${source_root}/${file}" definition REGEX "constexpr .*${pattern}")
+    set(home ${file})
+    if(definition)
+      break()
+    endif()
+  endforeach()
+  patch(${home} "${pattern}" " ${constant} = ${value}")
 endfunction()
 
 function(write_if_changed path text)
@@ -57,13 +67,13 @@ function(add_model_library)
   target_compile_features(model_library PUBLIC cxx_std_20)
 endfunction()
 
-shrink(waiting/patience.hpp busy_spin 0)
-shrink(waiting/patience.hpp longest_spin 0)
-shrink(workers/own_worker.cpp enough_tasks 1)
-shrink(workers/own_worker.cpp flat_out_gap 2000)
-shrink(workers/own_worker.cpp longest_hold 0)
-shrink(lane/admission.cpp first_wait 0)
-shrink(lane/section.cpp attempts 2)
+shrink(busy_spin 0)
+shrink(longest_spin 0)
+shrink(enough_tasks 1)
+shrink(flat_out_gap 2000)
+shrink(longest_hold 0)
+shrink(first_wait 0)
+shrink(attempts 2)
 
 # At so low a rate every task would be timed, and none would take the shortest way.
 patch(lane/admission.cpp "context[.]one_in[(]shift" "context.one_in(::bulkhead::model::choose(4) == 3 ? 0 : 63")
