@@ -236,9 +236,9 @@ TEST(Exhaustion, EachHeapAllocationFailsInTurn) {
 
 // Only where it first asks: oneTBB 2021.8 itself crashes if a later step of making an arena fails.
 TEST(Exhaustion, OneTbbHasNoMemoryForAWorker) {
-  const NewThreads threads;
   const Options options{.each = {.max_concurrency = 2}};
-  Executor(options).shutdown();
+  const Executor keeps_tbb_set_up(options);  // Later versions crash if setting up fails.
+  const NewThreads threads;
   begin_shortage(Resource::tbb, 0, true);
   EXPECT_THROW(Executor{options}, std::bad_alloc);
   EXPECT_TRUE(end_shortage());
