@@ -15,13 +15,16 @@ namespace bulkhead {
 /// The outcome of one task. One thread uses it at a time, and it may outlive its executor.
 ///
 /// Once it is ready, all that the task wrote is visible, its captures are destroyed and its slots
-/// are free. The exception is `timed_out`: THE BODY MAY STILL BE RUNNING.
+/// are free. The exception is `timed_out`: THE BODY MAY STILL BE RUNNING. And while a slow callback
+/// holds up the notifier, an `expired` future is ready before its captures are destroyed.
 ///
 /// `get`, `on_done` and `co_await` use the future up. After that, or a move, only `valid` and
 /// `admission` may be called; the rest throw `std::logic_error`.
 template <class R>
 class [[nodiscard]] Future {
  public:
+  /// One that is not `valid`, to assign to.
+  Future() noexcept : admission_(detail::no_admission()), valid_(false) {}
   /// A future that has already failed with a refusal.
   explicit Future(Admission refusal) noexcept : admission_(refusal) {}
   Future(Admission admission, detail::ResultState<R>* state, detail::Origin origin) noexcept
@@ -63,7 +66,7 @@ class [[nodiscard]] Future {
 
   /// True if the future is ready.
   bool wait_for(Duration patience) const {
-    return !has_state() || detail::wait_for(*state_, patience);
+    return !has_state() || detail::wait_for(*state_, origin_, patience);
   }
 
   /// Waits, then gives the result, rethrows what the task threw, or throws `Error`.

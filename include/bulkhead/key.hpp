@@ -9,6 +9,7 @@
 #include <cstdint>
 #include <optional>
 #include <string_view>
+#include <type_traits>
 
 namespace bulkhead {
 
@@ -17,10 +18,15 @@ namespace bulkhead {
 class Key {
  public:
   template <std::convertible_to<std::string_view> Text>
+    requires(!std::is_pointer_v<Text>)
   Key(const Text& text) noexcept : text_(text) {}
 
+  /// Null is the empty string.
+  Key(const char* text) noexcept : text_(text != nullptr ? text : "") {}
+
   template <std::integral Integer>
-    requires(!std::same_as<Integer, bool> && !std::same_as<Integer, char>)
+    requires(!std::same_as<Integer, bool> && !std::same_as<Integer, char> &&
+             sizeof(Integer) <= sizeof(std::int64_t))
   Key(Integer value) noexcept : integer_(static_cast<std::int64_t>(value)) {
     const char* end = std::to_chars(digits_.data(), digits_.data() + digits_.size(), value).ptr;
     digit_count_ = static_cast<std::uint8_t>(end - digits_.data());

@@ -77,17 +77,18 @@ class BULKHEAD_API Submitter {
   }
 
   /// Posts the callables of a range to one lane, in order and with one wake-up, until one is
-  /// refused. Returns how many were accepted; the rest are untouched. It copies them, or moves
-  /// them if they cannot be copied or the range's iterators give rvalues.
+  /// refused. Returns how many were accepted; the rest are untouched. It moves them from a
+  /// container that is passed with `std::move`, through move iterators, or if they cannot be
+  /// copied. Otherwise it copies.
   template <class Range>
   [[nodiscard]] std::size_t post_bulk(Key key, Range&& tasks,
                                       const TaskOptions& options = defaults) const {
-    return post_each(start(&key, options, Mode::may_queue), tasks);
+    return post_each(start(&key, options, Mode::may_queue), std::forward<Range>(tasks));
   }
   template <class Range>
     requires(!std::is_convertible_v<Range, Key>)
   [[nodiscard]] std::size_t post_bulk(Range&& tasks, const TaskOptions& options = defaults) const {
-    return post_each(start(nullptr, options, Mode::may_queue), tasks);
+    return post_each(start(nullptr, options, Mode::may_queue), std::forward<Range>(tasks));
   }
 
  protected:
@@ -138,7 +139,12 @@ class BULKHEAD_API Submitter {
   }
 
   template <class Range>
-  std::size_t post_each(detail::Submission submission, Range& tasks) const {
+  std::size_t post_each(detail::Submission submission, Range&& tasks) const {
+    // A container passes its constness on to its items, and a view does not.
+    constexpr bool owns_items =
+        !std::is_reference_v<Range> && requires(const std::remove_reference_t<Range>& range) {
+          requires std::is_const_v<std::remove_reference_t<decltype(*range.begin())>>;
+        };
     const auto keep_alive = host_;  // The last task may destroy the executor before the wake-up.
     submission.in_bulk = true;
     struct WakeAtExit {
@@ -148,7 +154,8 @@ class BULKHEAD_API Submitter {
     std::size_t accepted = 0;
     for (auto&& task : tasks) {
       using F = std::decay_t<decltype(task)>;
-      using Passed = std::conditional_t<std::is_copy_constructible_v<F>, decltype(task), F&&>;
+      using Passed = std::conditional_t<std::is_copy_constructible_v<F> && !owns_items,
+                                        decltype(task), std::remove_reference_t<decltype(task)> &&>;
       if (!detail::submit<detail::Posted<F>>(submission, static_cast<Passed>(task))) {
         break;
       }

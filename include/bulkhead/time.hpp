@@ -5,43 +5,38 @@
 
 namespace bulkhead {
 
-/// Any `std::chrono::duration`, in nanoseconds. It saturates where a plain conversion would
+/// Nanoseconds, from any `std::chrono::duration`. It saturates where a plain conversion would
 /// overflow, so `hours::max()` means "for ever" and `hours::min()` "long ago".
-class Duration {
+class Duration : public std::chrono::nanoseconds {
  public:
-  constexpr Duration() noexcept = default;
+  constexpr Duration() noexcept : duration(0) {}
 
   template <class Rep, class Period>
-  constexpr Duration(std::chrono::duration<Rep, Period> value) noexcept {
-    using std::chrono::nanoseconds;
-    const double wide = std::chrono::duration<double, std::nano>(value).count();
-    constexpr double edge = 9.2e18;  // Just inside 2^63, with room for rounding.
-    if (wide > -edge && wide < edge) {
-      value_ = std::chrono::duration_cast<nanoseconds>(value);
-    } else {
-      value_ = wide < 0 ? nanoseconds::min() : nanoseconds::max();
-    }
-  }
-
-  constexpr operator std::chrono::nanoseconds() const noexcept { return value_; }
-  [[nodiscard]] constexpr auto count() const noexcept { return value_.count(); }
-  friend constexpr auto operator<=>(const Duration&, const Duration&) = default;
+  constexpr Duration(std::chrono::duration<Rep, Period> value) noexcept
+      : duration(saturate(value)) {}
 
  private:
-  std::chrono::nanoseconds value_{};
+  template <class Rep, class Period>
+  static constexpr duration saturate(std::chrono::duration<Rep, Period> value) noexcept {
+    const std::chrono::duration<double, std::nano> wide = value;
+    constexpr double edge = 9.2e18;  // Just inside 2^63, with room for rounding.
+    if (wide.count() > -edge && wide.count() < edge) {
+      using Factor = std::ratio_divide<Period, std::nano>;
+      // With a factor such as 100000/9, the exact way could overflow before it divides.
+      return Factor::num == 1 || Factor::den == 1 ? std::chrono::duration_cast<duration>(value)
+                                                  : std::chrono::duration_cast<duration>(wide);
+    }
+    return wide.count() < 0 ? min() : max();
+  }
 };
 
-/// Any time point of the steady clock. It saturates as `Duration` does.
-class Deadline {
+/// A time point of the steady clock, from one in any unit. It saturates as `Duration` does.
+class Deadline
+    : public std::chrono::time_point<std::chrono::steady_clock, std::chrono::nanoseconds> {
  public:
   template <class Unit>
   constexpr Deadline(std::chrono::time_point<std::chrono::steady_clock, Unit> when) noexcept
-      : since_epoch_(when.time_since_epoch()) {}
-
-  [[nodiscard]] constexpr Duration time_since_epoch() const noexcept { return since_epoch_; }
-
- private:
-  Duration since_epoch_;
+      : time_point(std::chrono::nanoseconds(Duration(when.time_since_epoch()))) {}
 };
 
 }  // namespace bulkhead

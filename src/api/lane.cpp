@@ -3,6 +3,7 @@
 #include "lane/frame.hpp"
 #include "lane/permits.hpp"
 #include "lane/section.hpp"
+#include "lane/stall.hpp"
 
 #include <bulkhead/lane.hpp>
 
@@ -72,10 +73,12 @@ Future<Permit> Lane::acquire(const TaskOptions& options) const {
 void Lane::set_limits(const Limits& limits) const {
   check_limit(*lane_, "max_concurrency", limits.max_concurrency, 1, lane_->spec.most_slots);
   check_limit(*lane_, "queue_capacity", limits.queue_capacity, 0, lane_->spec.most_places);
+  const Lane kept = *this;  // A dropped task's callback may destroy this handle.
   change_terms(*lane_, [&](Terms& terms) {
     terms.slots = limits.max_concurrency.value_or(static_cast<int>(terms.slots));
     terms.places = limits.queue_capacity.value_or(static_cast<int>(terms.places));
   });
+  detail::Stall::end_hopeless_waits(*kept.lane_);
 }
 
 void Lane::pause() const {

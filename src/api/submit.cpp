@@ -57,9 +57,8 @@ Admission refuse(Submission& submission, Reason reason) noexcept {
   if (reason != Reason::bad_route && route(submission)) {
     return count_refusal(submission, reason, false);
   }
-  Core& core = Core::of(*submission.executor);
-  core.bad_routes.fetch_add(1, relaxed);
-  return {core.no_lane, Reason::bad_route};
+  Core::of(*submission.executor).bad_routes.fetch_add(1, relaxed);
+  return {&no_admission().lane(), Reason::bad_route};
 }
 
 }  // namespace detail

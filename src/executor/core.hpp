@@ -56,7 +56,6 @@ class Core final : public Host {
   Registration registration;
   Crew crew;
   Atomic<std::uint64_t> bad_routes;
-  const std::string* const no_lane = lasting_name("");
 
  private:
   Core(const Options& options, std::span<const int> shares);

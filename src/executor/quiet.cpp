@@ -1,9 +1,8 @@
 #include "executor/quiet.hpp"
 
-#include "lane/stall.hpp"
+#include "lane/section.hpp"
 #include "waiting/patience.hpp"
 
-#include <mutex>
 #include <optional>
 
 namespace bulkhead::detail {
@@ -22,18 +21,14 @@ std::optional<std::uint64_t> quiet_mark(LaneCore& lane, Quiet quiet) noexcept {
   if (settled == lane.queue.accepted_weight()) {
     return settled;
   }
-  if (quiet == Quiet::settled) {
+  if (quiet == Quiet::settled || lane.ledger.held_by_permits() <= 0) {
     return std::nullopt;
-  }
-  {
-    const std::lock_guard lock(lane.mutex);
-    if (lane.ledger.held_by_permits() <= 0 && lane.stalls == nullptr) {
-      return std::nullopt;
-    }
   }
   Aftermath aftermath(lane);
   Section section(aftermath);
-  return is_stalled(lane, section) ? std::optional(lane.backlog.granted_weight()) : std::nullopt;
+  section.pull_all();
+  const std::uint64_t granted = lane.backlog.granted_weight();
+  return lane.ledger.settled() == granted ? std::optional(granted) : std::nullopt;
 }
 
 std::optional<std::uint64_t> wait_for_lane(LaneCore& lane, Quiet quiet, Nanos until,
@@ -59,11 +54,6 @@ std::optional<std::uint64_t> wait_for_lane(LaneCore& lane, Quiet quiet, Nanos un
 }
 
 }  // namespace
-
-bool is_stalled(LaneCore& lane, Section& section) noexcept {
-  section.pull_all();
-  return lane.ledger.settled() + Stall::weight_held_up(lane) == lane.backlog.granted_weight();
-}
 
 // A task may post to a lane that has already been seen quiet. Marks only grow, so if a second pass
 // finds every lane quiet with the same total, nothing happened anywhere between the two.

@@ -1,7 +1,6 @@
 #pragma once
 
 #include "lane/lane_core.hpp"
-#include "lane/section.hpp"
 
 #include <cstdint>
 #include <memory>
@@ -12,12 +11,8 @@ namespace bulkhead::detail {
 enum class Quiet : std::uint8_t {
   empty,    ///< No task, callback or permit is left.
   settled,  ///< Only held permits are left.
-  stalled,  ///< Only held permits are left, what is pending behind them, and tasks that wait for
-            ///< that.
+  stalled,  ///< Only held permits are left, and what is pending behind them.
 };
-
-/// Whether all that is not pending is settled, or waits for a future.
-bool is_stalled(LaneCore& lane, Section& section) noexcept;
 
 /// Waits until all of `lanes` are quiet at one moment. False if `until` came first. The notifier's
 /// thread says so, and goes on serving the notifier meanwhile.

@@ -18,6 +18,7 @@
 
 #include <algorithm>
 #include <deque>
+#include <optional>
 #include <stop_token>
 #include <utility>
 
@@ -42,17 +43,6 @@ class Aftermaths {
   std::deque<Aftermath> each_;
 };
 
-std::size_t drop_blocked_by_permits(LaneCore& lane) noexcept {
-  if (lane.ledger.held_by_permits() <= 0) {
-    return 0;
-  }
-  Aftermath aftermath(lane);
-  Section section(aftermath);
-  return is_stalled(lane, section)
-             ? section.drop_heavier_than(lane.backlog.free_slots(), Reason::closed)
-             : 0;
-}
-
 void close_door(LaneCore& lane, Section& section, bool to_follow_ups) noexcept {
   Terms terms = lane.queue.terms();
   if (terms.sealed == 0 && (to_follow_ups || terms.ending == 0)) {
@@ -61,6 +51,41 @@ void close_door(LaneCore& lane, Section& section, bool to_follow_ups) noexcept {
     terms.paused = 0;
     section.set_terms(terms);
   }
+}
+
+// Only one lane's, because what it drops may set tasks going that release other permits.
+std::size_t drop_blocked_by_permits(const std::vector<std::unique_ptr<LaneCore>>& lanes) noexcept {
+  for (const auto& lane : lanes) {
+    if (const std::int64_t held = lane->ledger.held_by_permits(); held > 0) {
+      Aftermath aftermath(*lane);
+      Section section(aftermath);
+      section.pull_all();
+      const std::size_t dropped =
+          section.drop_heavier_than(lane->queue.terms().open_slots() - held, Reason::closed);
+      if (dropped > 0) {
+        return dropped;
+      }
+      if (!lane->room.empty()) {
+        close_door(*lane, section, true);
+        break;
+      }
+    }
+  }
+  return 0;
+}
+
+// If every worker is idle or waits on the executor itself, a number that changes with any progress.
+std::optional<std::uint64_t> standstill(const Core& core) noexcept {
+  for (const Worker& worker : core.crew.workers()) {
+    if (worker.running_since.load(relaxed) != Worker::idle && !worker.waiting.load(relaxed)) {
+      return std::nullopt;
+    }
+  }
+  std::uint64_t progress = 0;
+  for (const auto& lane : core.lanes) {
+    progress += lane->queue.accepted_weight() + lane->queue.progress().released;
+  }
+  return progress;
 }
 
 bool has_running_task(const LaneCore& lane) noexcept {
@@ -103,25 +128,26 @@ void Core::close_doors(bool to_follow_ups) noexcept {
 }
 
 bool Core::finish_work(Nanos until, bool on_notifier, std::size_t& dropped) noexcept {
-  while (wait_until_quiet(lanes, Quiet::stalled, until, on_notifier)) {
-    if (wait_until_quiet(lanes, Quiet::settled, 0)) {
-      close_doors(true);
-      return true;
-    }
-    // One lane at a time, because what it drops may set tasks going that release other permits.
-    const std::size_t before = dropped;
-    for (auto lane = lanes.begin(); lane != lanes.end() && dropped == before; ++lane) {
-      dropped += drop_blocked_by_permits(**lane);
-    }
-    // Nothing to drop: a permit came back, or tasks wait for each other until a timer ends one.
-    if (dropped == before) {
-      if (now() >= until) {
-        return false;
+  // Tasks that wait for the permits keep their lanes from ever being quiet. A standstill shows
+  // them, once it has lasted longer than a thread takes to wake. After that it is expected.
+  Nanos look_every = 100 * millisecond;
+  std::optional<std::uint64_t> earlier;
+  for (;;) {
+    if (wait_until_quiet(lanes, Quiet::stalled, std::min(until, now() + look_every), on_notifier)) {
+      if (wait_until_quiet(lanes, Quiet::settled, 0)) {
+        close_doors(true);
+        return true;
       }
-      wait_until_quiet(lanes, Quiet::settled, std::min(until, now() + millisecond), on_notifier);
+      dropped += drop_blocked_by_permits(lanes);
+    } else if (now() >= until) {
+      return false;
+    } else if (const auto latest = standstill(*this);
+               std::exchange(earlier, latest) == latest && latest) {
+      const std::size_t count = drop_blocked_by_permits(lanes);
+      look_every = count > 0 ? millisecond : look_every;
+      dropped += count;
     }
   }
-  return false;
 }
 
 std::size_t Core::drop_unstarted(std::vector<bool>* running) {

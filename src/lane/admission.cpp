@@ -119,9 +119,8 @@ class Attempt {
     const Nanos until = std::min(after(now(), options_.wait_for_room.value_or(Duration()).count()),
                                  deadline_of(options_));
     std::optional<Stall> stall;
-    if (const Worker* worker = Frame::worker_of(&lane_.host);
-        worker != nullptr && worker->lane.load(relaxed) == &lane_) {
-      if (stall.emplace(*worker, Stall::Room{options_.weight, until != never}).hopeless()) {
+    if (Worker* worker = Frame::worker_of(&lane_.host)) {
+      if (stall.emplace(*worker, &lane_, Stall::Room{options_.weight, until != never}).hopeless()) {
         const Reason reason = try_again();
         return reason == Reason::queue_full ? Reason::would_deadlock : reason;
       }

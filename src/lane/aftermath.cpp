@@ -10,16 +10,9 @@ namespace {
 // recurse, the outermost one on a thread runs them all.
 constinit thread_local TaskList* grants_in_progress = nullptr;
 
-void finish_grant_in_turn(Watched& watched) noexcept {
-  if (grants_in_progress != nullptr) {
-    grants_in_progress->push(watched);
-    return;
-  }
-  TaskList grants;
-  grants.push(watched);
-  grants_in_progress = &grants;
-  finish_deferred_grants();
-  grants_in_progress = nullptr;
+bool is_grant(Task& entry) noexcept {
+  const Watched* watched = Watched::from(&entry);
+  return watched != nullptr && watched->is_permit && watched->reason == Reason::none;
 }
 
 // Whether a thread could be waiting for it, as opposed to a callback or `on_error`.
@@ -28,7 +21,7 @@ bool may_be_awaited(Task& entry) noexcept {
   if (watched != nullptr && watched->announced) {
     return false;
   }
-  FutureState* state = future_of(watched != nullptr ? *watched->task : entry);
+  FutureState* state = future_of(*users_task(entry));
   return state != nullptr && !has_follow_up(phase::of(*state).load());
 }
 
@@ -40,18 +33,29 @@ void finish_deferred_grants() noexcept {
   }
 }
 
-void Aftermath::finish_awaited() noexcept {
-  Task* previous = nullptr;
-  while (Task* task = previous != nullptr ? previous->next : ended_.front()) {
-    if (may_be_awaited(*task)) {
-      finish_one(ended_.remove_after(previous));
-    } else {
-      previous = task;
-    }
+DeferredGrants::DeferredGrants(Aftermath& aftermath) noexcept {
+  if (grants_in_progress == nullptr) {
+    grants_in_progress = &own_;
+  }
+  TaskList& ended = aftermath.ended();
+  ended.for_each_match(
+      is_grant, [&](Task* previous) { grants_in_progress->push(ended.remove_after(previous)); });
+}
+
+DeferredGrants::~DeferredGrants() {
+  if (grants_in_progress == &own_) {
+    finish_deferred_grants();
+    grants_in_progress = nullptr;
   }
 }
 
+void Aftermath::finish_awaited() noexcept {
+  ended_.for_each_match(may_be_awaited,
+                        [&](Task* previous) { finish_one(ended_.remove_after(previous)); });
+}
+
 void Aftermath::finish_all() noexcept {
+  const DeferredGrants grants(*this);
   finish_awaited();
   while (Task* task = ended_.pop()) {
     finish_one(*task);
@@ -59,13 +63,10 @@ void Aftermath::finish_all() noexcept {
 }
 
 void Aftermath::finish_one(Task& task) noexcept {
-  Watched* watched = Watched::from(&task);
-  if (watched == nullptr) {
-    finish_plain(lane_, task, plain_reason_);
-  } else if (watched->is_permit && watched->reason == Reason::none) {
-    finish_grant_in_turn(*watched);
-  } else {
+  if (Watched* watched = Watched::from(&task)) {
     finish(*watched);
+  } else {
+    finish_plain(lane_, task, plain_reason_);
   }
 }
 

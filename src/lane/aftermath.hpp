@@ -21,7 +21,6 @@ class Aftermath {
   [[nodiscard]] bool empty() const noexcept { return ended_.empty(); }
   /// Finishes the tasks whose futures a thread may be waiting on, so that no callback delays them.
   void finish_awaited() noexcept;
-  /// For the timekeeper, which hands them to the notifier. They are all `Watched`.
   TaskList& ended() noexcept { return ended_; }
 
  private:
@@ -35,8 +34,20 @@ class Aftermath {
   Reason plain_reason_ = Reason::none;
 };
 
-/// A permit's callback puts off the callbacks of the permits that it grants. Call this before
-/// blocking, because they hold slots.
+/// Puts off the callbacks of an aftermath's permits, to the end of this thread's outermost such
+/// scope.
+class DeferredGrants {
+ public:
+  explicit DeferredGrants(Aftermath& aftermath) noexcept;
+  DeferredGrants(const DeferredGrants&) = delete;
+  DeferredGrants& operator=(const DeferredGrants&) = delete;
+  ~DeferredGrants();
+
+ private:
+  TaskList own_;
+};
+
+/// Call this before blocking, because the permits whose callbacks were put off hold slots.
 void finish_deferred_grants() noexcept;
 
 }  // namespace bulkhead::detail

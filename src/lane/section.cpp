@@ -118,18 +118,7 @@ std::size_t Section::drop_unstarted(Reason reason) noexcept {
 }
 
 std::size_t Section::drop_heavier_than(std::int64_t slots, Reason reason) noexcept {
-  std::size_t dropped = 0;
-  TaskList& waiting = backlog_.waiting();
-  Task* previous = nullptr;
-  while (Task* task = previous != nullptr ? previous->next : waiting.front()) {
-    if (Label::of(*task).weight() > slots) {
-      drop(waiting, previous, reason);
-      ++dropped;
-    } else {
-      previous = task;
-    }
-  }
-  return dropped;
+  return drop_pending_if([&](Task& task) { return Label::of(task).weight() > slots; }, reason);
 }
 
 void Section::drop(TaskList& list, Task* previous, Reason reason) noexcept {

@@ -39,6 +39,17 @@ class Section {
   std::size_t drop_unstarted(Reason reason) noexcept;
   std::size_t drop_heavier_than(std::int64_t slots, Reason reason) noexcept;
 
+  /// Of the pending tasks that are in the backlog.
+  template <class Matches>
+  std::size_t drop_pending_if(Matches matches, Reason reason) noexcept {
+    std::size_t dropped = 0;
+    backlog_.waiting().for_each_match(matches, [&](Task* previous) {
+      drop(backlog_.waiting(), previous, reason);
+      ++dropped;
+    });
+    return dropped;
+  }
+
   /// Tasks that hold slots keep them.
   void set_terms(Terms terms) noexcept;
 

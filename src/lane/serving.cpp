@@ -38,7 +38,7 @@ void note_run(LaneCore& lane, Worker& worker, Label label, Nanos start) noexcept
 
 // Only workers that the lane's other slots cannot need, so that helping never holds a task back.
 int helper_seats(const LaneCore& lane, const Worker& worker, int weight) noexcept {
-  if (weight == 1 || !worker.is_own) {
+  if (weight == 1 || worker.index < 0) {
     return 0;
   }
   const int other_slots = static_cast<int>(lane.queue.terms().slots) - weight;
@@ -97,7 +97,12 @@ int conclude(LaneCore& lane, Task& task, int weight, Reason reason, std::excepti
   if (has_owner) {
     free_slots(lane, weight, aftermath);
   }
-  deliver(lane, task, reason, std::move(thrown));
+  if (aftermath.empty()) [[likely]] {
+    deliver(lane, task, reason, std::move(thrown));
+  } else {
+    const DeferredGrants grants(aftermath);  // Its callback may wait for work behind them.
+    deliver(lane, task, reason, std::move(thrown));
+  }
   return has_owner ? 0 : weight;
 }
 
@@ -201,10 +206,16 @@ std::optional<int> run_watched(LaneCore& lane, Worker& worker, Watched& watched,
 
 }  // namespace
 
-bool free_and_take_locked(LaneCore& lane, int weight, Entry& entry) noexcept {
+bool free_and_take_locked(LaneCore& lane, const Worker& worker, int weight, Entry& entry) noexcept {
   for (;; weight = 0) {
+    // The lock's holder may be frozen. A lane may keep only the shared workers that hold its slots.
+    if (worker.index >= 0 || weight > 0) {
+      lane.mutex.lock();
+    } else if (!lane.mutex.try_lock()) {
+      return false;
+    }
     Aftermath aftermath(lane);
-    Section section(aftermath);
+    Section section(aftermath, std::adopt_lock);
     section.free(weight);
     if (section.take(entry)) {
       return true;

@@ -10,7 +10,7 @@
 // How a worker takes a lane's tasks and runs them.
 namespace bulkhead::detail {
 
-bool free_and_take_locked(LaneCore& lane, int weight, Entry& entry) noexcept;
+bool free_and_take_locked(LaneCore& lane, const Worker& worker, int weight, Entry& entry) noexcept;
 void free_slots(LaneCore& lane, int weight) noexcept;
 
 /// Runs any task to its end and tells its owner. Returns the weight that the caller has yet to
@@ -21,11 +21,11 @@ int execute(LaneCore& lane, Worker& worker, Entry entry) noexcept;
 void fail(LaneCore& lane, Task& task, std::exception_ptr thrown) noexcept;
 
 /// Frees `weight` and takes the oldest task that holds its slots, if there is one.
-[[gnu::always_inline]] inline bool free_and_take(LaneCore& lane, int weight, Entry& entry,
-                                                 bool& contended) noexcept {
+[[gnu::always_inline]] inline bool free_and_take(LaneCore& lane, const Worker& worker, int weight,
+                                                 Entry& entry, bool& contended) noexcept {
   const LaneQueue::Step step = lane.queue.free_and_take(weight, entry, contended);
   if (step == LaneQueue::Step::needs_lock) [[unlikely]] {
-    return free_and_take_locked(lane, weight, entry);
+    return free_and_take_locked(lane, worker, weight, entry);
   }
   lane.room.notify();
   return step == LaneQueue::Step::took;
@@ -70,7 +70,7 @@ template <class CarryOn>
       free_slots(lane, to_free);
       break;
     }
-    if (!free_and_take(lane, to_free, entry, contended)) {
+    if (!free_and_take(lane, worker, to_free, entry, contended)) {
       break;
     }
   }

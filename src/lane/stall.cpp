@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <mutex>
+#include <optional>
 
 namespace bulkhead::detail {
 
@@ -43,9 +44,12 @@ class Stall::Forecast {
 
     bool stuck = false;
     walk([&](Task& entry, bool is_pending) {
-      stuck = is_pending && Label::of(entry).weight() > slots_;
-      if (!stuck) {
+      if (!is_pending || Label::of(entry).weight() <= slots_) {
         give_turn(entry, is_pending);
+      } else {
+        const Watched* watched = Watched::from(&entry);
+        const bool expires = watched != nullptr && watched->start_by != never;
+        stuck = !expires || ends_wait(entry, is_pending, own);
       }
       return own.blocked_ && !stuck;
     });
@@ -77,8 +81,7 @@ class Stall::Forecast {
     if (stall.target_ == nullptr) {
       return is_pending;
     }
-    const Watched* watched = Watched::from(&entry);
-    return stall.target_ == (watched != nullptr ? watched->task : &entry);
+    return stall.target_ == users_task(entry);
   }
 
   // Those who wait for this waiter's own task share its fate.
@@ -113,7 +116,8 @@ class Stall::Forecast {
     slots_ = static_cast<int>(lane_.queue.terms().slots) - lost_slots_;
     threads_ = lane_.threads_on_duty() + (lane_.spec.borrows ? lane_.host.shared_workers : 0);
     for_each([&](Stall& stall) {
-      threads_ -= stall.blocked_ ? 1 : 0;
+      // A spare that has gone off duty was not counted.
+      threads_ -= stall.blocked_ && stall.worker_.index < lane_.threads_on_duty() ? 1 : 0;
       slots_ -= stall.blocked_ && is_first_of_its_task(stall) ? stall.worker_.leader().held : 0;
     });
   }
@@ -136,36 +140,38 @@ class Stall::Forecast {
   int lost_slots_ = 0;  // To tasks that no thread will run.
 };
 
-Stall::Stall(const Worker& worker, FutureState& awaited, bool same_lane) noexcept
+Stall::Stall(Worker& worker, const LaneCore* lane, FutureState& awaited) noexcept
     : lane_(*worker.lane.load(relaxed)), worker_(worker), target_(&awaited) {
-  enter(same_lane);
+  enter(lane);
 }
 
-Stall::Stall(const Worker& worker, Room room) noexcept
+Stall::Stall(Worker& worker, const LaneCore* lane, Room room) noexcept
     : lane_(*worker.lane.load(relaxed)), worker_(worker), room_(room) {
-  enter(true);
+  enter(lane);
 }
 
-void Stall::enter(bool same_lane) noexcept {
-  lane_.mutex.lock();
-  next_ = std::exchange(lane_.stalls, this);
-  Forecast forecast(lane_);
-  if (!same_lane || forecast.any_task_can_run(room_.weight)) {
-    lane_.mutex.unlock();
-  } else {
-    Aftermath aftermath(lane_);
-    Section section(aftermath, std::adopt_lock);
-    section.pull_all();
-    hopeless_ = forecast.is_hopeless(*this);
-    if (hopeless_) {
-      lane_.stalls = next_;
+void Stall::enter(const LaneCore* lane) noexcept {
+  if (lane == &lane_) {
+    lane_.mutex.lock();
+    next_ = std::exchange(lane_.stalls, this);
+    Forecast forecast(lane_);
+    if (forecast.any_task_can_run(room_.weight)) {
+      lane_.mutex.unlock();
+    } else {
+      Aftermath aftermath(lane_);
+      Section section(aftermath, std::adopt_lock);
+      section.pull_all();
+      hopeless_ = forecast.is_hopeless(*this);
+      lane_.stalls = hopeless_ ? next_ : this;
     }
+    listed_ = !hopeless_;
   }
-  lane_.tell_drainers();
+  worker_.waiting.store(true, relaxed);
 }
 
 Stall::~Stall() {
-  if (!hopeless_) {
+  worker_.waiting.store(false, relaxed);
+  if (listed_) {
     const std::lock_guard lock(lane_.mutex);
     Stall** link = &lane_.stalls;
     while (*link != this) {
@@ -175,18 +181,24 @@ Stall::~Stall() {
   }
 }
 
-std::uint64_t Stall::weight_held_up(const LaneCore& lane) noexcept {
-  std::uint64_t weight = 0;
+void Stall::end_hopeless_waits(LaneCore& lane) noexcept {
+  Aftermath aftermath(lane);
+  Section section(aftermath);
   for (const Stall* stall = lane.stalls; stall != nullptr; stall = stall->next_) {
-    if (stall->target_ != nullptr && !is_ready(*stall->target_)) {
-      weight += stall->worker_.unsettled;
+    section.pull_all();
+    if (stall->target_ != nullptr && Forecast(lane).is_hopeless(*stall)) {
+      section.drop_pending_if([&](Task& entry) { return users_task(entry) == stall->target_; },
+                              Reason::would_deadlock);
     }
   }
-  return weight;
 }
 
-bool wait_for(FutureState& state, Duration patience) noexcept {
+bool wait_for(FutureState& state, Origin origin, Duration patience) noexcept {
   finish_deferred_grants();
+  std::optional<Stall> stall;
+  if (Worker* worker = Frame::worker_of(origin.executor)) {
+    stall.emplace(*worker, nullptr, state);  // It ends by itself, so its lane does not matter.
+  }
   return wait_until(state, after(now(), patience.count()));
 }
 
@@ -195,12 +207,12 @@ void wait(FutureState& state, Origin origin) {
     return;
   }
   finish_deferred_grants();
-  const Worker* worker = Frame::worker_of(origin.executor);
+  Worker* worker = Frame::worker_of(origin.executor);
   if (worker == nullptr) {
     wait_until(state, never);
     return;
   }
-  const Stall stall(*worker, state, worker->lane.load(relaxed) == origin.lane);
+  const Stall stall(*worker, origin.lane, state);
   if (stall.hopeless()) {
     throw Error(origin.lane->verdict(Reason::would_deadlock));
   }

@@ -4,13 +4,10 @@
 #include "lane/section.hpp"
 #include "lane/worker.hpp"
 
-#include <cstdint>
-
 namespace bulkhead::detail {
 
-/// Records, for a scope, that one of a lane's workers waits on its own executor. That tells a wait
-/// that could never end from one that can, and tells shutdown when only permits are left to wait
-/// for.
+/// Records, for a scope, that a worker waits on its own executor. If it waits on its own lane, this
+/// also tells a wait that could never end from one that can.
 class Stall {
  public:
   struct Room {
@@ -18,29 +15,29 @@ class Stall {
     bool is_timed;
   };
 
-  /// For a future of the worker's own lane or, if not `same_lane`, of another.
-  Stall(const Worker& worker, FutureState& awaited, bool same_lane) noexcept;
-  /// For room in the worker's own lane.
-  Stall(const Worker& worker, Room room) noexcept;
+  /// `lane` is where it waits for a future, or for room. It may dangle unless it is the worker's.
+  Stall(Worker& worker, const LaneCore* lane, FutureState& awaited) noexcept;
+  Stall(Worker& worker, const LaneCore* lane, Room room) noexcept;
   Stall(const Stall&) = delete;
   Stall& operator=(const Stall&) = delete;
   ~Stall();
 
   [[nodiscard]] bool hopeless() const noexcept { return hopeless_; }
 
-  /// The weight that a lane cannot settle before some future is ready. It needs the lane's lock.
-  static std::uint64_t weight_held_up(const LaneCore& lane) noexcept;
+  /// After a lane has lost slots: drops the tasks that can no longer run beside their waiters.
+  static void end_hopeless_waits(LaneCore& lane) noexcept;
 
  private:
   class Forecast;
 
-  void enter(bool same_lane) noexcept;
+  void enter(const LaneCore* lane) noexcept;
 
   LaneCore& lane_;
-  const Worker& worker_;
+  Worker& worker_;
   FutureState* target_ = nullptr;  // Null if it waits for room.
   Room room_{1, false};
   Stall* next_ = nullptr;
+  bool listed_ = false;
   bool blocked_ = false;  // Scratch for a forecast.
   bool hopeless_ = false;
 };

@@ -80,6 +80,12 @@ struct Watched : Removable, Timer {
 struct Unpublished {
   void operator()(Watched* watched) const noexcept { watched->destroy(); }
 };
+/// What an entry of the queue stands for.
+inline Task* users_task(Task& entry) noexcept {
+  const Watched* watched = Watched::from(&entry);
+  return watched != nullptr ? watched->task : &entry;
+}
+
 /// Owns a `Watched` until it is published.
 using WatchedOwner = std::unique_ptr<Watched, Unpublished>;
 

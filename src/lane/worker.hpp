@@ -29,7 +29,8 @@ struct alignas(2 * cache_line) Worker {
   std::uint64_t unsettled = 0;  ///< Weight that it has taken and not yet entered in the ledger.
   int held = 0;  ///< Slots of its task. The timekeeper may take them, under the lane's lock.
   const Task* running = nullptr;  ///< Its task, if somebody could wait for that without a limit.
-  bool is_own = false;
+  int index = -1;        ///< Among its lane's own workers, spares last. A shared worker has none.
+  Atomic<bool> waiting;  ///< Blocked on a future or for room, of its own executor.
   // Of its last timed task.
   Nanos last_run_time = 0;
   Nanos last_end = 0;

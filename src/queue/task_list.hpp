@@ -62,6 +62,19 @@ class TaskList {
     return task;
   }
 
+  /// Calls `remove(previous)` for each task that `matches`, and that must take it out.
+  template <class Matches, class Remove>
+  void for_each_match(Matches matches, Remove remove) noexcept {
+    Task* previous = nullptr;
+    while (Task* task = previous != nullptr ? previous->next : front_) {
+      if (matches(*task)) {
+        remove(previous);
+      } else {
+        previous = task;
+      }
+    }
+  }
+
   void remove(Removable& task) noexcept { remove_after(task.previous); }
 
  private:

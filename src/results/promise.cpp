@@ -13,6 +13,8 @@ struct Nesting {
   Continuation* last_deferred = nullptr;
 };
 
+const std::string no_lane;
+
 constinit thread_local Nesting nesting;
 constexpr int deepest_nesting = 8;
 
@@ -62,6 +64,8 @@ void leave(FutureState& state) noexcept {
     dispose(state);
   }
 }
+
+Admission no_admission() noexcept { return {&no_lane, Reason::empty_task}; }
 
 bool is_ready(FutureState& state) noexcept { return (phase::of(state).load() & phase::ready) != 0; }
 

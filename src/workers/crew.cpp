@@ -59,7 +59,7 @@ void Crew::start_lane(const std::string& executor, LaneCore& lane, const LaneOpt
   std::vector<Team*>& teams = teams_.emplace_back();
   for (int index = 0; index < count; ++index) {
     Worker& worker = workers_.emplace_back();
-    worker.is_own = true;
+    worker.index = index;
     worker.lane.store(&lane);
     teams.push_back(&worker.team);
   }
@@ -70,7 +70,7 @@ void Crew::start_lane(const std::string& executor, LaneCore& lane, const LaneOpt
                             work(
                                 worker, {*lane.spec.name, index}, teams,
                                 [&] { apply_cpu_settings(lane, affinity); },
-                                [&] { run_own_worker(lane, worker, index, cpus); });
+                                [&] { run_own_worker(lane, worker, cpus); });
                           });
   }
 }

@@ -9,8 +9,8 @@
 // The bodies of the worker threads. Each returns once the host is `stopping`.
 namespace bulkhead::detail {
 
-/// `index` counts the lane's workers, spares last. `cpus` is how many the process may use.
-void run_own_worker(LaneCore& lane, Worker& worker, int index, int cpus) noexcept;
+/// `cpus` is how many the process may use.
+void run_own_worker(LaneCore& lane, Worker& worker, int cpus) noexcept;
 
 void run_shared_worker(Host& host, std::span<const std::unique_ptr<LaneCore>> lanes, Worker& worker,
                        int cpus) noexcept;

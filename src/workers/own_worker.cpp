@@ -12,10 +12,10 @@ namespace {
 
 class OwnWorker {
  public:
-  OwnWorker(LaneCore& lane, Worker& worker, int index, int cpus) noexcept
+  OwnWorker(LaneCore& lane, Worker& worker, int cpus) noexcept
       : lane_(lane),
         worker_(worker),
-        index_(index),
+        index_(worker.index),
         alone_(lane.spec.workers + lane.spec.spares == 1),
         manners_(lane.spec.cpu, &lane.cpu_hint_skipped),
         idler_(lane.parker, alone_ && !lane.spec.borrows ? 0 : most_spinners(cpus),
@@ -35,7 +35,7 @@ class OwnWorker {
  private:
   // About two wake-ups.
   static constexpr Nanos first_watch = 50 * microsecond;
-  // The longest that a task behind a blocking one waits for the watcher, in a lane that has been
+  // A task behind a blocking one waits for up to two of these, in a lane that has been
   // running over 500,000 tasks a second. Looking more often takes a tenth of a CPU from it.
   static constexpr Nanos longest_watch = 400 * microsecond;
   static constexpr Nanos glance = microsecond;
@@ -65,7 +65,7 @@ class OwnWorker {
     if (lane_.queue.progress().gated) {
       stop_searching();  // Taking may run permits' callbacks, after it has offered what is left.
     }
-    if (!free_and_take(lane_, 0, entry, contended)) {
+    if (!free_and_take(lane_, worker_, 0, entry, contended)) {
       return false;
     }
     stop_searching();
@@ -227,8 +227,8 @@ class OwnWorker {
 
 }  // namespace
 
-void run_own_worker(LaneCore& lane, Worker& worker, int index, int cpus) noexcept {
-  OwnWorker(lane, worker, index, cpus).run();
+void run_own_worker(LaneCore& lane, Worker& worker, int cpus) noexcept {
+  OwnWorker(lane, worker, cpus).run();
 }
 
 }  // namespace bulkhead::detail

@@ -21,7 +21,7 @@ std::size_t take_turn(LaneCore& lane, Worker& worker, FairShare::Line line, Nano
   worker.lane.store(&lane, relaxed);
   Entry entry;
   bool contended = false;
-  if (!free_and_take(lane, 0, entry, contended)) {
+  if (!free_and_take(lane, worker, 0, entry, contended)) {
     return 0;
   }
   const FairShare& fair_share = lane.host.fair_share;

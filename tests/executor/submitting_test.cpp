@@ -7,6 +7,7 @@
 #include <memory>
 #include <optional>
 #include <ranges>
+#include <span>
 #include <vector>
 
 #include "captures.hpp"
@@ -270,6 +271,36 @@ TEST(Bulk, WakesTheLaneBeforeItWaitsForRoom) {
             50U);
   rig.finish();
   EXPECT_EQ(ran, 50);
+}
+
+TEST(Submitting, TakesACallableThatRunsOnlyAsAnRvalue) {
+  struct Once {
+    int operator()() && { return 7; }
+  };
+  const Rig rig(1, 1);
+  std::vector<Future<int>> futures(1);
+  EXPECT_FALSE(futures[0].valid());
+  futures[0] = rig.lane.run(Once{});
+  EXPECT_EQ(futures[0].get(), 7);
+}
+
+TEST(Submitting, MovesABulkFromAnRvalueContainerAndCopiesItFromAView) {
+  const Rig rig(1, 5);
+  const auto shared = std::make_shared<int>();
+  rig.occupy();
+  std::vector<Job> jobs(2, [shared] {});
+  EXPECT_EQ(rig.lane.post_bulk(std::span(jobs)), 2U);
+  EXPECT_EQ(shared.use_count(), 5);
+  EXPECT_EQ(rig.lane.post_bulk(std::move(jobs)), 2U);
+  EXPECT_EQ(shared.use_count(), 5);
+  rig.finish();
+}
+
+TEST(Submitting, ReadsANullKeyAsEmptyAndAnOddUnitOfTimeExactlyEnough) {
+  const char* const missing = nullptr;
+  EXPECT_EQ(Key(missing).text(), "");
+  const std::chrono::duration<std::int64_t, std::ratio<1, 90'000>> ticks = std::chrono::years(50);
+  EXPECT_LT(std::chrono::abs(Duration(ticks) - std::chrono::years(50)), 1us);
 }
 
 }  // namespace

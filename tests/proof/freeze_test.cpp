@@ -39,7 +39,7 @@ Options two_lanes(Tally& tally, int own_workers) {
                      .queue_capacity = lane_places,
                      .keys = {"key"},
                      .workers = own_workers},
-                    {.name = "other"}},
+                    {.name = "other", .workers = own_workers == 0 ? 0 : 1}},
           .shared_workers = lane_slots - own_workers,
           .on_error = [&tally](const Failure&) { ++tally.dropped; }};
 }
@@ -164,6 +164,9 @@ void freeze_a_worker(int own_workers) {
   Freezer freezer;
   std::atomic<int> fuel = 0;
   Options options = two_lanes(tally, own_workers);
+  if (own_workers == 0) {
+    options.shared_workers += 2;  // One is frozen, and the busy lane may hold one for each slot.
+  }
   options.on_worker_start = [&](const WorkerInfo& worker) {
     if (worker.index == 0 && worker.lane == (own_workers > 0 ? "busy" : "")) {
       freezer.choose_this_thread();
@@ -191,7 +194,7 @@ TEST(FrozenWorker, OfALaneHoldsUpNoSubmitterAndNoOtherLane) { freeze_a_worker(la
 
 TEST(FrozenWorker, BesideSharedOnesHoldsUpNoSubmitterAndNoOtherLane) { freeze_a_worker(1); }
 
-TEST(FrozenWorker, ThatIsSharedHoldsUpNoSubmitterAndNoLaneWithWorkers) { freeze_a_worker(0); }
+TEST(FrozenWorker, ThatIsSharedHoldsUpNoSubmitterAndNoOtherLane) { freeze_a_worker(0); }
 
 }  // namespace
 }  // namespace bulkhead::test

@@ -41,9 +41,10 @@ struct FutureState : Task {
   ErrorSink* sink = nullptr;  // Set with `reason`: who to tell if nobody looks.
 };
 
+BULKHEAD_API Admission no_admission() noexcept;
 BULKHEAD_API bool is_ready(FutureState& state) noexcept;
 BULKHEAD_API void wait(FutureState& state, Origin origin);
-BULKHEAD_API bool wait_for(FutureState& state, Duration patience) noexcept;
+BULKHEAD_API bool wait_for(FutureState& state, Origin origin, Duration patience) noexcept;
 /// False if the future is ready, in which case `continuation` will not be called.
 BULKHEAD_API bool attach(FutureState& state, Continuation& continuation) noexcept;
 /// Calls it on this thread: at once, unless callbacks are already nested deep.

@@ -46,18 +46,28 @@ struct Task {
   std::uint64_t label;
 };
 
-template <class F>
-concept NeedsToken = !std::invocable<F&> && std::invocable<F&, std::stop_token>;
+/// A task runs once, so one that can be called only as an rvalue will do.
+template <class F, class... Arguments>
+concept TakesArguments = std::invocable<F&, Arguments...> || std::invocable<F, Arguments...>;
 
 template <class F>
-concept Callable = std::invocable<std::decay_t<F>&> || NeedsToken<std::decay_t<F>>;
+concept NeedsToken = !TakesArguments<F> && TakesArguments<F, std::stop_token>;
+
+template <class F>
+concept Callable = TakesArguments<std::decay_t<F>> || NeedsToken<std::decay_t<F>>;
+
+template <class F, class... Arguments>
+decltype(auto) call_once(F& fn, Arguments... arguments) {
+  using Self = std::conditional_t<std::invocable<F&, Arguments...>, F&, F&&>;
+  return std::invoke(static_cast<Self>(fn), std::move(arguments)...);
+}
 
 template <class F>
 decltype(auto) call(F& fn, const std::stop_token* token) {
   if constexpr (NeedsToken<F>) {
-    return std::invoke(fn, std::stop_token(*token));
+    return detail::call_once(fn, *token);
   } else {
-    return std::invoke(fn);
+    return detail::call_once(fn);
   }
 }
 
@@ -67,8 +77,9 @@ using ResultOf = std::remove_cv_t<decltype(call(std::declval<std::decay_t<F>&>()
 /// True for an empty `std::function`, a null function pointer, and their like.
 template <class F>
 bool is_empty(const F& fn) noexcept {
-  if constexpr (std::is_pointer_v<F> || (std::is_class_v<F> && std::is_constructible_v<bool, F> &&
-                                         std::is_assignable_v<F&, std::nullptr_t>)) {
+  if constexpr (std::is_pointer_v<F> ||
+                (std::is_class_v<F> && std::is_constructible_v<bool, const F&> &&
+                 std::is_assignable_v<F&, std::nullptr_t>)) {
     return !fn;
   } else {
     return false;
