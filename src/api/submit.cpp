@@ -18,8 +18,10 @@ namespace {
   return submission.lane != nullptr;
 }
 
-[[gnu::noinline]] Reason prepare_in_full(Submission& submission, std::size_t lines) {
-  const Reason reason = check(submission);
+// `find` says why the task is refused, or finds its place.
+template <class Find>
+[[gnu::noinline]] Reason prepare_in_full(Submission& submission, std::size_t lines, Find find) {
+  const Reason reason = find(submission);
   if (reason == Reason::none) {
     submission.context = &ThreadContext::get();
     submission.record = submission.context->allocate(lines);
@@ -31,11 +33,12 @@ namespace {
 [[gnu::always_inline]] inline Reason prepare_routed(Submission& submission, std::size_t lines) {
   ThreadContext* context = ThreadContext::existing();
   if (submission.options != nullptr || context == nullptr || tsan::present()) [[unlikely]] {
-    return prepare_in_full(submission, lines);
+    return prepare_in_full(submission, lines, [](Submission& any) { return check(any); });
   }
   RecordCache& cache = context->cache(lines);
   if (!find_easy_place(submission, 1) || cache.empty()) [[unlikely]] {
-    return prepare_in_full(submission, lines);
+    return prepare_in_full(submission, lines,
+                           [](Submission& plain) { return find_exact_place(plain, 1); });
   }
   submission.context = context;
   submission.record = cache.take(lines);

@@ -71,6 +71,20 @@ void read_settings(LaneStats& stats, const LaneCore& lane) noexcept {
   stats.cpu_hint_skipped = lane.cpu_hint_skipped.load();
 }
 
+// Among thousands of lanes none is in the cache, and each has a dozen lines to read.
+[[gnu::always_inline]] inline void prefetch_for_reading(const LaneCore& lane) noexcept {
+  const auto prefetch = [](const void* from, const void* to) __attribute__((always_inline)) {
+    for (const auto* line = static_cast<const std::byte*>(from); line <= to; line += cache_line) {
+      __builtin_prefetch(line);
+    }
+  };
+  prefetch(&lane.spec, &lane.ledger);
+  prefetch(&lane.backlog, &lane.mutex);
+  prefetch(&lane.cpu_hint_skipped, &lane.counters.queue_wait);
+  __builtin_prefetch(&lane.counters.run_time);
+  __builtin_prefetch(&lane.hot_keys);
+}
+
 void start_peak_period(LaneCore& lane) noexcept {
   lane.counters.peak_active.start_period();
   lane.counters.peak_pending.start_period();
@@ -166,6 +180,9 @@ void StatsReader::read(Stats& stats, Lanes lanes, const std::deque<Worker>& work
   const bool new_period = time - period_start_ >= peak_period;
   period_start_ = new_period ? time : period_start_;
   for (const auto& lane : lanes) {
+    if (const std::size_t ahead = lane->spec.index + 2; ahead < lanes.size()) {
+      prefetch_for_reading(*lanes[ahead]);
+    }
     LaneStats& lane_stats = stats.lanes.emplace_back();
     lane_stats.name = *lane->spec.name;
     read_lane(lane_stats, *lane, lanes_[lane->spec.index], time);

@@ -117,8 +117,7 @@ Reason count_outcome(LaneCore& lane, bool threw, bool timed_out) noexcept {
 
 // Makes a running task reachable by its timeout and by the end of a grace. Gives its time limit.
 Nanos enlist(LaneCore& lane, Worker& worker, Watched& watched) noexcept {
-  const Nanos start = watched.timeout != never ? now() : recently();
-  const Nanos limit = watched.run_limit(start);
+  const Nanos limit = watched.timeout != never ? watched.run_limit(now()) : watched.deadline;
   {
     const std::lock_guard lock(lane.mutex);
     watched.worker = &worker;
@@ -129,8 +128,8 @@ Nanos enlist(LaneCore& lane, Worker& worker, Watched& watched) noexcept {
       lane.timers.schedule(watched, limit);
     }
   }
-  if (limit != never) {
-    lane.host.timekeeper.arm(lane, alarm_time(start, limit));
+  if (!lane.rings_by(limit)) {
+    lane.host.timekeeper.arm(lane, alarm_time(recently(), limit));
   }
   if (watched.has_token() && lane.host.grace_over.load()) {
     watched.extras->source.request_stop();

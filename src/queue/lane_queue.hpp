@@ -93,7 +93,8 @@ class LaneQueue {
 
   /// Finds where a task would go, or why it may not. `is_insider` is asked only during shutdown.
   template <class IsInsider>
-  Reason find_place(Place& place, int weight, bool may_queue, IsInsider is_insider) noexcept {
+  [[gnu::always_inline]] Reason find_place(Place& place, int weight, bool may_queue,
+                                           IsInsider is_insider) noexcept {
     for (;;) {
       if (!ring_.find_tail_at_once(place)) {
         place = ring_.find_tail();
@@ -316,7 +317,8 @@ class LaneQueue {
   }
 
   // The exact test. It is right only if `tail` is still the tail, which the caller finds out.
-  bool has_room(const Place& tail, int weight, std::int64_t slots, std::int64_t places) noexcept {
+  [[gnu::always_inline]] bool has_room(const Place& tail, int weight, std::int64_t slots,
+                                       std::int64_t places) noexcept {
     const Progress seen = progress();
     if (seen.released != known_released_.load(relaxed)) {
       known_released_.store(seen.released, releasing);

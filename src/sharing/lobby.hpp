@@ -24,7 +24,7 @@ class Lobby final : Timekeeper::Alarm {
       if (has_work()) {
         parker_.notify();
       }
-    } else if (idle.sleeping != 0 && !is_set()) {
+    } else if (idle.sleeping != 0 && !rings_by(never - 1)) {
       timekeeper_.arm(*this, recently() + patience);
     }
   }

@@ -19,9 +19,10 @@ class Timekeeper {
     Alarm(const Alarm&) = delete;
     Alarm& operator=(const Alarm&) = delete;
 
+    [[nodiscard]] bool rings_by(Nanos time) const noexcept { return due_.load() <= time; }
+
    protected:
     ~Alarm() = default;
-    [[nodiscard]] bool is_set() const noexcept { return due_.load() != never; }
 
    private:
     friend class Timekeeper;

@@ -44,7 +44,6 @@ void run_shared_worker(Host& host, std::span<const std::unique_ptr<LaneCore>> la
   Idler idler(host.lobby.parker(), most_spinners(cpus), host.wakeups, manners);
   const auto has_work = [&] { return !fair_share.empty(); };
   const auto ready = [&] { return has_work() || host.stopping.load(); };
-  bool gave_way = false;
   for (Nanos time = now(); !host.stopping.load();) {
     const auto turn = fair_share.begin_turn();
     if (!turn) {
@@ -59,10 +58,6 @@ void run_shared_worker(Host& host, std::span<const std::unique_ptr<LaneCore>> la
     lane.prefetch();
     idler.stop_searching();
     host.lobby.call_worker(has_work);
-    // Time that it gave away is charged to a backlog, like time lost to preemption.
-    if (std::exchange(gave_way, false) && turn->line == FairShare::Line::quiet) {
-      time = now();
-    }
     idler.served(take_turn(lane, worker, turn->line, time));
     const Nanos start = std::exchange(time, now());
     fair_share.end_turn(*turn, time - start);
@@ -70,7 +65,7 @@ void run_shared_worker(Host& host, std::span<const std::unique_ptr<LaneCore>> la
     lane.offer_work(FairShare::Line::backlog);
     if (manners.should_give_way(time) && !fair_share.quiet_lane_waits()) {
       manners.give_way();
-      gave_way = true;
+      time = now();  // No lane is charged for it.
     }
   }
 }

@@ -121,16 +121,14 @@ class Contest {
  private:
   void post(std::size_t lane, std::chrono::microseconds length) {
     (void)executor_.lane(lane).post(Job([this, lane, length] {
-      // The worker is never idle, so all its time since its previous task is this task's.
-      thread_local auto previous_end = Clock::now();
+      const auto start = Clock::now();
       if (over_) {
         return;
       }
       post(lane, length);
       std::this_thread::sleep_for(length);
       const std::lock_guard lock(mutex_);
-      const auto now = Clock::now();
-      const Seconds taken = now - std::exchange(previous_end, now);
+      const Seconds taken = Clock::now() - start;
       given_.at(lane) += taken;
       longest_ = std::max(longest_, taken);
     }));
