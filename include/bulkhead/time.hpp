@@ -36,7 +36,7 @@ class Deadline
  public:
   template <class Unit>
   constexpr Deadline(std::chrono::time_point<std::chrono::steady_clock, Unit> when) noexcept
-      : time_point(std::chrono::nanoseconds(Duration(when.time_since_epoch()))) {}
+      : time_point(Duration{when.time_since_epoch()}) {}
 };
 
 }  // namespace bulkhead
