@@ -12,28 +12,6 @@ using std::chrono::nanoseconds;
 
 constexpr Nanos peak_period = 60 * second;
 
-// The age of the oldest timed task among the first that wait, or 0. Records are never unmapped,
-// and if the head has not moved since, each was still in the ring when its label was read.
-Nanos oldest_in_ring(const LaneQueue& queue, Nanos time) noexcept {
-  constexpr std::uint64_t farthest = std::uint64_t{2} << Label::max_shift;
-  const Ring& ring = queue.ring();
-  const std::uint64_t head = queue.progress().head;
-  for (std::uint64_t at = head;
-       at != head + farthest && lead(ring.sum_at(at), ring.sum_at(at - 1)) > 0; ++at) {
-    Task* task = ring.task_at(at);
-    if (queue.progress().head != head) {
-      break;
-    }
-    if (task != nullptr) {
-      const Label label = Label::of(*task);
-      if (label.timed()) {
-        return queue.progress().head == head ? label.age(time) : 0;
-      }
-    }
-  }
-  return 0;
-}
-
 template <class Counts>
 void subtract(Counts& from, const Counts& baseline) noexcept {
   std::ranges::transform(from, baseline, from.begin(), std::minus{});  // Up to the shorter.
@@ -155,10 +133,11 @@ void StatsReader::read_lane(LaneStats& stats, LaneCore& lane, Memory& memory, Na
   const bool waiting = stats.pending > 0 || lane.has_runnable();
   const Nanos seen_for =
       stats.pending > 0 ? memory.front.age(stats.accepted - stats.pending, time) : 0;
-  stats.oldest_waiting =
-      nanoseconds(waiting ? std::max({seen_for, front.timed() ? front.age(time) : 0,
-                                      oldest_in_ring(lane.queue, time)})
-                          : 0);
+  stats.oldest_waiting = nanoseconds(
+      waiting
+          ? std::max({seen_for, front.timed() ? front.age(time) : 0,
+                      lane.arrivals.oldest(lane.queue.ring(), lane.queue.progress().head, time)})
+          : 0);
 
   stats.overrunning = static_cast<std::uint64_t>(counters.overrunning.load(relaxed));
   stats.parks = counters.parks.load(relaxed);

@@ -33,7 +33,11 @@ bool waits_for_room(const Submission& submission) noexcept {
   if (submission.key != nullptr) {
     submission.lane->hot_keys.add(submission.key->text(), shift, time);
   }
-  return {weight, shift, time};
+  const Label label(weight, shift, time);
+  if (!waits_for_room(submission)) {  // Or else it has no place yet.
+    submission.lane->arrivals.note(submission.place, label);
+  }
+  return label;
 }
 
 [[gnu::always_inline]] inline Label label_for(const Submission& submission, int weight,
@@ -111,7 +115,11 @@ class Attempt {
 
   Reason try_again() noexcept {
     const Reason reason = find_place(submission_, options_.weight);
-    return reason == Reason::none ? try_place() : reason;
+    if (reason != Reason::none) {
+      return reason;
+    }
+    lane_.arrivals.note(submission_.place, Label::of(entry_));
+    return try_place();
   }
 
   Reason wait_for_room(Label label) noexcept {

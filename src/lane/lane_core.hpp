@@ -2,6 +2,7 @@
 
 #include "lane/host.hpp"
 #include "lane/ledger.hpp"
+#include "metrics/arrivals.hpp"
 #include "metrics/counters.hpp"
 #include "metrics/hot_keys.hpp"
 #include "queue/backlog.hpp"
@@ -129,6 +130,7 @@ class LaneCore final : public Timekeeper::Alarm {
   Atomic<bool> cpu_hint_skipped;
   Counters counters;
   HotKeys hot_keys;
+  Arrivals arrivals{queue.ring()};
 
  private:
   void measure_peaks() noexcept;

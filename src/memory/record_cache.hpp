@@ -18,7 +18,7 @@ namespace bulkhead::detail {
 ///
 /// Submitters take records and workers free them, so they travel back in batches through a depot
 /// that the whole process shares. Records are never returned to the system: the pool stays at its
-/// peak, and a reader may look at the label of a record that has been freed.
+/// peak.
 class RecordCache {
  public:
   [[nodiscard]] bool empty() const noexcept { return count_ == 0; }

@@ -1,7 +1,6 @@
 #pragma once
 
 #include "platform/clock.hpp"
-#include "platform/sync.hpp"
 
 #include <bulkhead/detail/task.hpp>
 
@@ -21,19 +20,15 @@ inline constexpr int max_slots = 1 << 20;
 class Label {
  public:
   static constexpr unsigned max_shift = 8;
+  static constexpr unsigned ticks_at = 24;
 
   explicit Label(int weight) noexcept : word_(weight - 1) {}
   Label(int weight, unsigned shift, Nanos submitted) noexcept
       : word_(std::max<std::uint64_t>(1, (submitted / tick) & tick_mask) << ticks_at |
               shift << shift_at | (weight - 1)) {}
 
-  // Atomic only because a stats reader may look at a record that is being reused.
-  static Label of(Task& task) noexcept {
-    return std::bit_cast<Label>(AtomicView<std::uint64_t>(&task.label).load(relaxed));
-  }
-  void attach_to(Task& task) const noexcept {
-    AtomicView<std::uint64_t>(&task.label).store(word_, relaxed);
-  }
+  static Label of(const Task& task) noexcept { return std::bit_cast<Label>(task.label); }
+  void attach_to(Task& task) const noexcept { task.label = word_; }
 
   [[nodiscard]] int weight() const noexcept { return static_cast<int>(word_ % max_slots) + 1; }
   [[nodiscard]] bool timed() const noexcept { return word_ >> ticks_at != 0; }
@@ -52,7 +47,6 @@ class Label {
   static constexpr std::uint64_t tick_mask = (std::uint64_t{1} << 40) - 1;
 
   static constexpr unsigned shift_at = 20;
-  static constexpr unsigned ticks_at = 24;
 
   std::uint64_t word_;
 };

@@ -37,6 +37,8 @@ class Ring {
     }
   }
 
+  [[nodiscard]] std::size_t size() const noexcept { return mask_ + 1; }
+
   [[nodiscard]] std::uint64_t sum_at(std::uint64_t position) const noexcept {
     return cells_[position & mask_].first();
   }

@@ -324,5 +324,25 @@ TEST(RetryAfter, FollowsTheDrainRate) {
   EXPECT_LE(estimate, Clock::now() - before - 15 * 4ms);
 }
 
+// ThreadSanitizer fails this if a reader looks at a record, for those are reused as other things.
+TEST(Counters, AreReadWithoutTouchingTasksThatComeAndGo) {
+  const Rig rig(1, 8);
+  const std::stop_source stop;
+  const int tasks = scaled(50'000);
+  {
+    const std::jthread reader([&](const std::stop_token& done) {
+      while (!done.stop_requested()) {
+        (void)rig.stats();
+      }
+    });
+    for (int task = 0; task < tasks; ++task) {
+      rig.lane.run(nothing, {.stop = stop.get_token(), .wait_for_room = patience})
+          .on_done([](Future<void>) {});
+    }
+  }
+  rig.release();
+  EXPECT_EQ(rig.stats().completed, static_cast<std::uint64_t>(tasks));
+}
+
 }  // namespace
 }  // namespace bulkhead::test

@@ -36,8 +36,7 @@ struct TaskOps {
   bool needs_token;
 };
 
-// The library fills `next` and `label`. A stats reader may load the label of a record that has
-// since been reused, so no constructor may write it.
+// The library fills `next` and `label`.
 struct Task {
   explicit Task(const TaskOps& operations) noexcept : ops(&operations) {}
 
