@@ -202,8 +202,8 @@ std::chrono::nanoseconds Value::duration() const {
 }
 
 std::size_t Value::bytes() const {
-  if (place_->node->is_integer()) {
-    return static_cast<std::size_t>(integer(0));
+  if (const auto* count = place_->node->as_integer(); count != nullptr && count->get() >= 0) {
+    return static_cast<std::size_t>(count->get());
   }
   const auto value = parse_size(place_->node->value_or(std::string_view()));
   if (!value) {

@@ -75,6 +75,12 @@ TEST(Config, WritesWhatItRead) {
   EXPECT_EQ(to_toml(parse_options("# Nothing set.")), "");
 }
 
+TEST(Config, ASizeOfGigabytesReadsBackAndANegativeOneIsRefused) {
+  const Options options{.each = each_with("stack_size = '2GiB'")};
+  EXPECT_EQ(parse_options(to_toml(options)).each.stack_size, std::size_t{1} << 31U);
+  EXPECT_EQ(error_from([] { each_with("stack_size = -1"); }).field(), "each.stack_size");
+}
+
 TEST(Config, WritesControlCharactersAsEscapes) {
   const Options options{.name = "a\n\x1b[2J\xC2\x9B"};
   EXPECT_EQ(to_toml(options), "name = \"a\\n\\u001B[2J\\u009B\"\n");
