@@ -127,6 +127,14 @@ TEST(Advice, ShortensAQueueToWhatItsWaitLimitAllows) {
   EXPECT_EQ(kinds_in(advise(observation)), "");
 }
 
+TEST(Advice, DoesNotLengthenAQueueThatWasNeverFull) {
+  Observation observation = healthy();
+  observation.lanes[0].expired = 200;  // By the tasks' own limits, which metrics do not show.
+  const Advice advice = advise(observation);
+  EXPECT_FALSE(advice.changes_anything());
+  EXPECT_TRUE(mentions(advice.findings.at(0).remedy, {"max_wait or deadline"}));
+}
+
 TEST(Advice, NeverGivesAQueueToALaneThatHasNone) {
   Observation observation = healthy();
   observation.lanes[0].size.queue_capacity = 0;
@@ -163,6 +171,17 @@ TEST(Advice, AKeyThatMetricsCannotNameIsLeftToFillIn) {
   EXPECT_TRUE(
       mentions(toml, {"executor.lane(\"partition-1\").hot_keys()", "# max_concurrency = 10"}));
   EXPECT_TRUE(parse_options(toml).lanes.empty());
+}
+
+TEST(Advice, TheLaneToFillInIsValidWhenPartitionsHoldWorkersInReserve) {
+  Observation observation = healthy(3);
+  overload(observation.lanes[1]);
+  observation.lanes[1].hot_key_traffic = observation.lanes[1].traffic;
+  observation.lanes[1].size.workers = 16;  // As under a ceiling of 16.
+  std::string lane = toml_of_changes(advise(observation), observation);
+  lane.erase(0, lane.find("# [[lanes]]"));
+  std::erase(lane, '#');
+  EXPECT_EQ(parse_options(lane).lanes.at(0).max_concurrency, 11);
 }
 
 TEST(Advice, PinningAKeyKeepsTheDefaultPartitions) {

@@ -38,12 +38,14 @@ std::string pins_to_fill_in(const Advice& advice) {
   std::string toml;
   for (const Pin& pin : advice.pins) {
     if (pin.key.empty()) {
+      // The partition's ceiling may allow more workers than slots, but this lane has none.
+      const int workers = std::min(pin.size.workers, pin.size.max_concurrency);
       toml += fmt::format(
           "\n# Fill in the first key of executor.lane({}).hot_keys(), and uncomment:\n"
           "# [[lanes]]\n# name = {}\n# keys = [\"\"]\n"
           "# max_concurrency = {}\n# workers = {}\n# queue_capacity = {}\n",
           config::quoted(pin.partition), config::quoted("hot-key-of-" + pin.partition),
-          pin.size.max_concurrency, pin.size.workers, pin.size.queue_capacity);
+          pin.size.max_concurrency, workers, pin.size.queue_capacity);
     }
   }
   return toml;

@@ -172,7 +172,15 @@ class Sizer {
       const bool limited = traffic_.max_wait_seconds > 0;
       const double wait = limited ? traffic_.max_wait_seconds : default_wait_seconds;
       raise_slots(std::min(planned * slot_seconds_each() / wait, planned * traffic_.weight));
-      raise_queue(limited ? std::min(planned, servable()) : planned);
+      if (lane_.refused > 0) {
+        raise_queue(limited ? std::min(planned, servable()) : planned);
+      }
+    }
+    if (lane_.refused == 0 && size_ == lane_.size) {
+      report("too_small", "is too small for its most urgent tasks",
+             load_evidence(lane_, observation_) + " They expired in a queue that was never full.",
+             "Raise max_concurrency, or give those tasks a longer max_wait or deadline.");
+      return;
     }
     report("too_small", "is too small for its bursts",
            fmt::format("{} That is enough on average, but about {} tasks pile up at once.",
