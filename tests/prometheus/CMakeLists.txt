@@ -2,8 +2,13 @@ if(NOT TARGET bulkhead::prometheus)
   return()
 endif()
 
+find_package(nlohmann_json CONFIG QUIET)
+if(NOT nlohmann_json_FOUND)
+  message(STATUS "tests/prometheus: skipped, because nlohmann_json is missing")
+  return()
+endif()
+
 find_package(prometheus-cpp CONFIG REQUIRED)
-find_package(nlohmann_json CONFIG REQUIRED)
 bulkhead_add_test(prometheus_tests
   SOURCES export_test.cpp monitoring_test.cpp
   LIBRARIES bulkhead::prometheus prometheus-cpp::pull nlohmann_json::nlohmann_json)
