@@ -15,7 +15,7 @@ namespace bulkhead::config {
 BULKHEAD_API std::optional<std::chrono::nanoseconds> parse_duration(std::string_view text);
 
 /// "256KiB" or "1.5 MB". Empty if the text is not one.
-BULKHEAD_API std::optional<std::size_t> parse_size(std::string_view text);
+std::optional<std::size_t> parse_size(std::string_view text);
 
 /// Exact, in the largest unit that divides it.
 BULKHEAD_API std::string duration_text(std::chrono::nanoseconds duration);

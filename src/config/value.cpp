@@ -2,44 +2,18 @@
 
 #include <bulkhead/config.hpp>
 
+#include "config/source_text.hpp"
 #include "config/units.hpp"
 
 #include <toml++/toml.h>
 
 #include <algorithm>
-#include <array>
-#include <cerrno>
-#include <fstream>
 #include <iomanip>
 #include <sstream>
-#include <system_error>
+#include <stdexcept>
 #include <utility>
 
-namespace bulkhead {
-namespace {
-
-std::string locate(const std::string& file, std::size_t line, const std::string& field) {
-  return file + (line == 0 ? "" : ":" + std::to_string(line)) + ": " +
-         (field.empty() ? "" : field + ": ");
-}
-
-/// A message may quote the file, and must still be one harmless line in a log.
-std::string one_line(std::string text) {
-  std::ranges::replace_if(
-      text, [](unsigned char byte) { return byte < ' ' || byte == '\x7f'; }, ' ');
-  return text;
-}
-
-}  // namespace
-
-ConfigError::ConfigError(std::string file, std::size_t line, std::string field,
-                         const std::string& cause)
-    : std::runtime_error(one_line(locate(file, line, field) + cause)),
-      file_(std::move(file)),
-      line_(line),
-      field_(std::move(field)) {}
-
-namespace config {
+namespace bulkhead::config {
 
 struct Document {
   std::string source;
@@ -47,8 +21,6 @@ struct Document {
 };
 
 namespace {
-
-constexpr std::size_t longest_quote = 80;
 
 std::string written(const toml::node& node) {
   // Letters stay readable. The control characters beyond ASCII start with one of these bytes.
@@ -76,48 +48,6 @@ std::string listed(const Names& names, NameOf name_of) {
   return list;
 }
 
-void check_size(std::size_t bytes, const std::string& source) {
-  if (bytes > max_config_bytes) {
-    throw ConfigError(source, 0, "", "larger than the limit of 16 MB");
-  }
-}
-
-/// toml++ recurses once for each part of a dotted key, until the stack runs out. Many dots in a
-/// row are no key, and a list of dotted strings has commas.
-void check_depth(std::string_view text, const std::string& source) {
-  constexpr std::size_t most_dots = 256;
-  std::size_t line = 1;
-  std::size_t dots = 0;
-  char previous = '\n';
-  for (const char byte : text) {
-    line += byte == '\n' ? 1 : 0;
-    dots = byte == '\n' || byte == ',' ? 0 : dots + (byte == '.' && previous != '.' ? 1 : 0);
-    previous = byte;
-    if (dots > most_dots) {
-      throw ConfigError(source, line, "", "a dotted key has more than 256 parts");
-    }
-  }
-}
-
-/// The parser's own words do not name the commonest slips of typing and pasting.
-std::string hint_for(std::string_view text, const toml::parse_error& error) {
-  for (std::size_t line = 1; line < error.source().begin.line; ++line) {
-    text.remove_prefix(text.find('\n') + 1);
-  }
-  text = text.substr(0, text.find_first_of("\r\n"));
-  if (text.find("\u00a0") != std::string_view::npos) {
-    return "; the line has a no-break space, which TOML does not take for a space";
-  }
-  const std::size_t sign = text.find('=');
-  if (sign == std::string_view::npos || text.size() > longest_quote ||
-      text.find_first_of("\"'", sign) != std::string_view::npos ||
-      error.description().find("redefine") != std::string_view::npos) {
-    return "";
-  }
-  return std::string("; in `").append(text).append(
-      "`, a name, duration or size needs straight quotes, and a number no commas");
-}
-
 }  // namespace
 
 struct Value::Place {
@@ -132,36 +62,19 @@ struct Value::Place {
 
 Value::Value(Place place) : place_(std::make_shared<Place>(std::move(place))) {}
 
-Value Value::load(const std::filesystem::path& file) {
-  std::ifstream in(file, std::ios::binary);
-  std::string text;
-  std::array<char, 1 << 16> block{};
-  while (in) {  // In blocks, because a pipe has no size to ask for.
-    in.read(block.data(), block.size());
-    text.append(block.data(), static_cast<std::size_t>(in.gcount()));
-    check_size(text.size(), file);
-  }
-  if (!in.eof()) {
-    throw ConfigError(file, 0, "", "cannot read it: " + std::generic_category().message(errno));
-  }
-  // More likely a failed copy, or a file caught while it is saved, than a wish for the defaults.
-  if (text.find_first_not_of(" \t\r\n\xEF\xBB\xBF") == std::string::npos) {
-    throw ConfigError(file, 0, "", "the file is empty; to take every default, put a comment in it");
-  }
-  return parse(text, file);
-}
+Value Value::load(const std::filesystem::path& file) { return parse(read_text(file), file); }
 
 Value Value::parse(std::string_view text, std::string source) {
-  check_size(text.size(), source);
-  check_depth(text, source);
+  check_limits(text, source);
   try {
     toml::table root = toml::parse(text);
     auto document = std::make_shared<Document>(Document{std::move(source), std::move(root)});
     return Value({document, &document->root, ""});
   } catch (const toml::parse_error& error) {
-    throw ConfigError(
-        source, error.source().begin.line, "",
-        "not valid TOML: " + std::string(error.description()) + hint_for(text, error));
+    const std::size_t line = error.source().begin.line;
+    const std::string complaint(error.description());
+    throw ConfigError(source, line, "",
+                      "not valid TOML: " + complaint + hint_for(text, line, complaint));
   }
 }
 
@@ -287,5 +200,4 @@ std::string quoted(std::string_view text) {
   throw std::invalid_argument("bulkhead: TOML cannot hold a name or key that is not UTF-8");
 }
 
-}  // namespace config
-}  // namespace bulkhead
+}  // namespace bulkhead::config

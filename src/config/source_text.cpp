@@ -1,0 +1,80 @@
+#include "config/source_text.hpp"
+
+#include <bulkhead/config.hpp>
+
+#include <array>
+#include <cerrno>
+#include <fstream>
+#include <system_error>
+
+namespace bulkhead::config {
+namespace {
+
+void check_size(std::size_t bytes, const std::string& source) {
+  if (bytes > max_config_bytes) {
+    throw ConfigError(source, 0, "", "larger than the limit of 16 MB");
+  }
+}
+
+/// toml++ recurses once for each part of a dotted key, until the stack runs out. Many dots in a
+/// row are no key, and a list of dotted strings has commas.
+void check_depth(std::string_view text, const std::string& source) {
+  constexpr std::size_t most_dots = 256;
+  std::size_t line = 1;
+  std::size_t dots = 0;
+  char previous = '\n';
+  for (const char byte : text) {
+    line += byte == '\n' ? 1 : 0;
+    dots = byte == '\n' || byte == ',' ? 0 : dots + (byte == '.' && previous != '.' ? 1 : 0);
+    previous = byte;
+    if (dots > most_dots) {
+      throw ConfigError(source, line, "", "a dotted key has more than 256 parts");
+    }
+  }
+}
+
+}  // namespace
+
+std::string read_text(const std::filesystem::path& file) {
+  std::ifstream in(file, std::ios::binary);
+  std::string text;
+  std::array<char, 1 << 16> block{};
+  while (in) {  // In blocks, because a pipe has no size to ask for.
+    in.read(block.data(), block.size());
+    text.append(block.data(), static_cast<std::size_t>(in.gcount()));
+    check_size(text.size(), file);
+  }
+  if (!in.eof()) {
+    throw ConfigError(file, 0, "", "cannot read it: " + std::generic_category().message(errno));
+  }
+  // More likely a failed copy, or a file caught while it is saved, than a wish for the defaults.
+  if (text.find_first_not_of(" \t\r\n\xEF\xBB\xBF") == std::string::npos) {
+    throw ConfigError(file, 0, "", "the file is empty; to take every default, put a comment in it");
+  }
+  return text;
+}
+
+void check_limits(std::string_view text, const std::string& source) {
+  check_size(text.size(), source);
+  check_depth(text, source);
+}
+
+std::string hint_for(std::string_view text, std::size_t line, std::string_view complaint) {
+  for (std::size_t passed = 1; passed < line; ++passed) {
+    text.remove_prefix(text.find('\n') + 1);
+  }
+  text = text.substr(0, text.find_first_of("\r\n"));
+  if (text.find("\u00a0") != std::string_view::npos) {
+    return "; the line has a no-break space, which TOML does not take for a space";
+  }
+  const std::size_t sign = text.find('=');
+  if (sign == std::string_view::npos || text.size() > longest_quote ||
+      text.find_first_of("\"'", sign) != std::string_view::npos ||
+      complaint.find("redefine") != std::string_view::npos) {
+    return "";
+  }
+  return std::string("; in `").append(text).append(
+      "`, a name, duration or size needs straight quotes, and a number no commas");
+}
+
+}  // namespace bulkhead::config
