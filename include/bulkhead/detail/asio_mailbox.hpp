@@ -1,19 +1,16 @@
 #pragma once
 
 #include <bulkhead/detail/asio_library.hpp>
+#include <bulkhead/detail/asio_lockstep.hpp>
 #include <bulkhead/detail/future_state.hpp>
 #include <bulkhead/detail/pooled.hpp>
 #include <bulkhead/detail/task.hpp>
 
 #include <atomic>
-#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <mutex>
-#include <thread>
-#include <type_traits>
-#include <typeinfo>
 #include <utility>
 
 // How finished tasks reach an Asio execution context. Each context has one mailbox.
@@ -71,38 +68,6 @@ class AsioOperation : public Continuation, public Pooled {
   AsioOperation* older_ = nullptr;  // Among the enrolled.
   AsioOperation* newer_ = nullptr;
   std::shared_ptr<Mailbox> closed_mailbox_;  // Takes over from the context as an owner.
-};
-
-/// On one CPU the woken loop can preempt a worker after every tiny task, so that no batch forms and
-/// each task costs two context switches. Yielding lets the worker go on. But it can cost the loop a
-/// scheduler slice, so it starts only after a fast run of such wake-ups, and stops at a slow one.
-class Lockstep {
- public:
-  /// Call it before taking each batch.
-  void avoid(bool overtook_sender) noexcept {
-    if (!overtook_sender) {
-      run_ = 0;
-      return;
-    }
-    const auto now = std::chrono::steady_clock::now();
-    const auto gap = now - std::exchange(last_, now);
-    if (run_ < long_run) {
-      run_ = gap < few_switches ? run_ + 1 : 0;
-    } else if (gap < one_round) {
-      std::this_thread::yield();
-    } else {
-      run_ = 0;
-    }
-  }
-
- private:
-  static constexpr int long_run = 16;
-  static constexpr std::chrono::microseconds few_switches{10};
-  // Several hundred tiny tasks there and back.
-  static constexpr std::chrono::microseconds one_round{100};
-
-  int run_ = 0;
-  std::chrono::steady_clock::time_point last_;
 };
 
 class Mailbox : public std::enable_shared_from_this<Mailbox> {
@@ -281,61 +246,6 @@ class Mailbox : public std::enable_shared_from_this<Mailbox> {
   bool helper_posted_ = false;
   Lockstep lockstep_;
 };
-
-/// Ties a mailbox to the life of a context.
-class MailboxService final : public net::execution_context::service {
- public:
-  static inline net::execution_context::id id;
-
-  explicit MailboxService(net::execution_context& context) : service(context) {}
-  ~MailboxService() override { contexts_ended.fetch_add(1, std::memory_order_relaxed); }
-
-  /// `use_service` takes a lock, so each thread remembers its last answer until any context ends.
-  static Mailbox& of(net::execution_context& context) {
-    struct Answer {
-      net::execution_context* context;
-      std::uint64_t contexts_ended;
-      Mailbox* mailbox;
-    };
-    static thread_local Answer last{};
-    // Relaxed: a context at the same address was made after the old one's end was counted.
-    const std::uint64_t ended = contexts_ended.load(std::memory_order_relaxed);
-    if (last.context != &context || last.contexts_ended != ended) {
-      last = {&context, ended, net::use_service<MailboxService>(context).mailbox_.get()};
-    }
-    return *last.mailbox;
-  }
-
- private:
-  void shutdown() override { mailbox_->close(); }
-
-  static inline std::atomic<std::uint64_t> contexts_ended = 0;
-  std::shared_ptr<Mailbox> mailbox_ = std::make_shared<Mailbox>();
-};
-
-template <class AsioExecutor>
-Mailbox& mailbox_for(const AsioExecutor& executor) {
-  if constexpr (requires { MailboxService::of(net::query(executor, net::execution::context)); }) {
-    return MailboxService::of(net::query(executor, net::execution::context));
-  } else {  // It has no context that could end.
-    static const auto* const never_closed = new std::shared_ptr(std::make_shared<Mailbox>());
-    return **never_closed;
-  }
-}
-
-/// Null unless `executor` is an `io_context`'s own, with no strand or other wrapper around it.
-template <class AsioExecutor>
-net::io_context* bare_loop_of(const AsioExecutor& executor) noexcept {
-  using Bare = net::io_context::executor_type;
-  if constexpr (std::is_same_v<AsioExecutor, Bare>) {
-    return &net::query(executor, net::execution::context);
-  } else if constexpr (requires { executor.template target<Bare>(); }) {
-    return executor.target_type() == typeid(Bare) ? bare_loop_of(*executor.template target<Bare>())
-                                                  : nullptr;
-  } else {
-    return nullptr;
-  }
-}
 
 }  // namespace BULKHEAD_ASIO_LIBRARY
 }  // namespace bulkhead::detail

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bulkhead/detail/asio_context.hpp>
 #include <bulkhead/detail/asio_library.hpp>
 #include <bulkhead/detail/asio_mailbox.hpp>
 #include <bulkhead/future.hpp>
