@@ -8,6 +8,9 @@
 namespace bulkhead::series {
 namespace {
 
+/// U+FFFD. In a label it comes before the two hex digits of a byte that could not stand there.
+inline constexpr std::string_view byte_marker = "\xEF\xBF\xBD";
+
 /// Tabs and line feeds are text. Other control characters would drive the terminal of someone who
 /// reads the metrics with curl.
 bool stays(char32_t character) {

@@ -15,8 +15,6 @@ namespace bulkhead::series {
 
 /// The `lane` label of the lanes that have no series of their own.
 inline constexpr std::string_view folded_lane = "(other)";
-/// U+FFFD. In a label it comes before the two hex digits of a byte that could not stand there.
-inline constexpr std::string_view byte_marker = "\xEF\xBF\xBD";
 
 enum class Kind : std::uint8_t {
   counter,

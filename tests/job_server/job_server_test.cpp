@@ -1,14 +1,13 @@
 #include <gtest/gtest.h>
 
 #include <csignal>
-#include <cstdio>
-#include <fstream>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "running_server.hpp"
 #include "support/outcomes.hpp"
+#include "support/process.hpp"
 
 namespace bulkhead::test {
 namespace {
@@ -48,7 +47,6 @@ class JobServer : public testing::Test {
       server->signal(SIGTERM);
       expect_clean_exit();
     }
-    std::remove(config.c_str());
   }
 
   void expect_clean_exit() {
@@ -56,7 +54,7 @@ class JobServer : public testing::Test {
     EXPECT_EQ(code, 0) << output;
   }
 
-  void write_config(const std::string& text) const { std::ofstream(config) << text; }
+  void write_config(const std::string& text) const { folder.write("lanes.toml", text); }
 
   [[nodiscard]] std::string get(const std::string& target, const std::string& tenant) const {
     return server->send(request(target, tenant)).read();
@@ -76,7 +74,8 @@ class JobServer : public testing::Test {
     ASSERT_TRUE(reaches("tasks_pending", 1));
   }
 
-  std::string config = testing::TempDir() + "job_server_" + std::to_string(getpid()) + ".toml";
+  TemporaryFolder folder;
+  std::string config = folder.path("lanes.toml");
   std::optional<RunningServer> server;
   std::vector<Stream> clients;
 };

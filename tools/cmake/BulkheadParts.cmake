@@ -1,7 +1,7 @@
 # Optional parts: folders that are built when what they need is there. A library's folder reads:
 #
 #   bulkhead_need_package(prometheus-cpp CONFIG)
-#   bulkhead_add_library(prometheus collector.cpp)
+#   bulkhead_add_library(prometheus export.cpp labels.cpp)
 #   target_link_libraries(bulkhead_prometheus PUBLIC prometheus-cpp::core)
 #   bulkhead_install_library(prometheus
 #     PACKAGES prometheus-cpp PKG_CONFIG prometheus-cpp-core DEBIAN prometheus-cpp-dev)
@@ -14,7 +14,7 @@ function(bulkhead_optional_part folder default description)
   string(TOUPPER "BULKHEAD_${part}" bulkhead_part_option)
   set(${bulkhead_part_option} ${default} CACHE STRING "Build ${description}: ON, OFF or AUTO")
   set_property(CACHE ${bulkhead_part_option} PROPERTY STRINGS AUTO ON OFF)
-  if(${bulkhead_part_option} AND EXISTS "${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt")
+  if(${bulkhead_part_option})
     add_subdirectory(${folder})
   endif()
 endfunction()
