@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 #include <chrono>
+#include <cstring>
 #include <numeric>
 #include <string>
 #include <vector>
@@ -260,6 +261,27 @@ TEST(Counters, TheOldestWaitingAndRunningTasksAgeWhileTheLaneIsStuck) {
   });
 }
 
+// A record may be reused at any moment, so ThreadSanitizer must find that the reader touched none.
+// The flag is relaxed, and the reader is joined last, so that nothing orders it before the reuse.
+TEST(Counters, AreReadWithoutTouchingTasksThatComeAndGo) {
+  const Rig rig(1, 1);
+  rig.lane.pause();
+  Future<void> waiting = rig.lane.run(nothing);
+  std::atomic<bool> has_read = false;
+  const std::jthread reader([&] {
+    EXPECT_GT(rig.stats().oldest_waiting, 0ns);
+    has_read.store(true, std::memory_order_relaxed);
+  });
+  ASSERT_TRUE(eventually([&] { return has_read.load(std::memory_order_relaxed); }));
+  rig.lane.resume();
+  waiting.get();  // Its record is now the next of that size that this thread gets.
+  for (std::size_t lines = 1; lines <= detail::max_record_lines; ++lines) {
+    void* record = detail::allocate_record(lines);
+    std::memset(record, 0, lines * detail::cache_line);
+    detail::free_record(record, lines);
+  }
+}
+
 TEST(Counters, CountParksAndWakeUps) {
   const NewThreads threads;
   const Rig rig(1, 1);
@@ -322,26 +344,6 @@ TEST(RetryAfter, FollowsTheDrainRate) {
   const nanoseconds estimate = rig.lane.retry_after();
   EXPECT_GE(estimate, 2ms);
   EXPECT_LE(estimate, Clock::now() - before - 15 * 4ms);
-}
-
-// ThreadSanitizer fails this if a reader looks at a record, for those are reused as other things.
-TEST(Counters, AreReadWithoutTouchingTasksThatComeAndGo) {
-  const Rig rig(1, 8);
-  const std::stop_source stop;
-  const int tasks = scaled(50'000);
-  {
-    const std::jthread reader([&](const std::stop_token& done) {
-      while (!done.stop_requested()) {
-        (void)rig.stats();
-      }
-    });
-    for (int task = 0; task < tasks; ++task) {
-      rig.lane.run(nothing, {.stop = stop.get_token(), .wait_for_room = patience})
-          .on_done([](Future<void>) {});
-    }
-  }
-  rig.release();
-  EXPECT_EQ(rig.stats().completed, static_cast<std::uint64_t>(tasks));
 }
 
 }  // namespace
