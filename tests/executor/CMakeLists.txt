@@ -2,6 +2,7 @@ find_package(TBB REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 bulkhead_add_test(executor_tests SOURCES ${sources} LIBRARIES TBB::tbb)
+target_link_options(executor_tests PRIVATE LINKER:--wrap=mmap,--wrap=munmap)
 
 # Two batches: each parses GoogleTest once, and they compile side by side.
 set_target_properties(executor_tests PROPERTIES UNITY_BUILD_BATCH_SIZE 14)

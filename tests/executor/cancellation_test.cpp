@@ -139,13 +139,13 @@ TEST(Cancellation, AMillionTasksBehindALiveOneNeverFillTheLaneOrTheHeap) {
   constexpr int tasks = scaled(1'000'000);
   rig.occupy();
   Future<void> live = rig.lane.run(nothing);
-  const std::int64_t before = heap_bytes();
+  const std::int64_t before = bytes_in_use();
   for (int count = 0; count < tasks; ++count) {
     const std::stop_source source;
     must(rig.lane.post(nothing, {.stop = source.get_token()}));
     source.request_stop();
   }
-  EXPECT_LT(heap_bytes() - before, flat_memory(tasks));
+  EXPECT_LT(bytes_in_use() - before, flat_memory(tasks));
   EXPECT_EQ(rig.stats().dropped_by[Reason::cancelled], std::uint64_t{tasks});
   rig.finish();
   EXPECT_EQ(outcome(live), Reason::none);
@@ -155,10 +155,10 @@ TEST(Cancellation, ALongLivedTokenKeepsNothingOfFinishedTasks) {
   const Rig rig(1, 1000);
   constexpr int tasks = scaled(200'000);
   const std::stop_source source;
-  const std::int64_t before = heap_bytes();
+  const std::int64_t before = bytes_in_use();
   post_many(rig.lane, tasks, nothing, {.stop = source.get_token(), .wait_for_room = patience});
   rig.release();
-  EXPECT_LT(heap_bytes() - before, flat_memory(tasks));
+  EXPECT_LT(bytes_in_use() - before, flat_memory(tasks));
 }
 
 }  // namespace

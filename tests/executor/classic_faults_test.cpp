@@ -202,11 +202,13 @@ TEST(ClassicFault, AGaugeThatWrapsBelowZero) {
 TEST(ClassicFault, MemoryThatGrowsWithEachShortLivedSubmitter) {
   const Rig rig(1, 10);
   constexpr int submitters = 2000;
-  const std::int64_t before = heap_bytes();
+  const std::int64_t heap_before = heap_bytes();
+  const std::int64_t pool_before = pool_bytes();
   for (int count = 0; count < (under_tsan || under_asan ? submitters / 4 : submitters); ++count) {
     std::thread([&] { rig.lane.run(nothing, {.max_wait = 1h}).get(); }).join();
   }
-  EXPECT_LT(heap_bytes() - before, 300'000);
+  EXPECT_LT(heap_bytes() - heap_before, 300'000);
+  EXPECT_LE(pool_bytes() - pool_before, pool_chunk);
 }
 
 }  // namespace

@@ -190,12 +190,12 @@ TEST(Expiry, AMillionTasksBehindALiveOneNeverFillTheLaneOrTheHeap) {
                  .on_error = [&](const Failure&) { ++expired; }});
   rig.occupy();
   Future<void> live = rig.lane.run(nothing);
-  const std::int64_t before = heap_bytes();
+  const std::int64_t before = bytes_in_use();
   for (int posted = burst; posted <= tasks; posted += burst) {
     post_many(rig.lane, burst, nothing, {.max_wait = 1us});
     ASSERT_TRUE(eventually([&] { return expired == posted; }));
   }
-  EXPECT_LT(heap_bytes() - before, flat_memory(tasks));
+  EXPECT_LT(bytes_in_use() - before, flat_memory(tasks));
   EXPECT_EQ(rig.stats().dropped_by[Reason::expired], std::uint64_t{tasks});
   rig.finish();
   EXPECT_EQ(outcome(live), Reason::none);
@@ -205,14 +205,14 @@ TEST(Expiry, AMillionTasksThatFinishEarlyLeaveNoTimersBehind) {
   constexpr int tasks = scaled(1'000'000);
   constexpr int burst = 500;
   const Rig rig(1, burst);
-  const std::int64_t before = heap_bytes();
+  const std::int64_t before = bytes_in_use();
   for (int posted = 0; posted < tasks; posted += 2 * burst) {
     post_many(rig.lane, burst, nothing, {.timeout = 1h});
     rig.lane.drain();
     post_many(rig.lane, burst, nothing, {.max_wait = 1h});
     rig.lane.drain();
   }
-  EXPECT_LT(heap_bytes() - before, flat_memory(tasks));
+  EXPECT_LT(bytes_in_use() - before, flat_memory(tasks));
 }
 
 }  // namespace

@@ -1,18 +1,34 @@
 #include "heap.hpp"
 
 #include <malloc.h>
+#include <sys/mman.h>
 
+#include <atomic>
 #include <cstddef>
 
 #include "support/sanitizers.hpp"
 
 namespace {
 thread_local std::int64_t allocations_here = 0;
+std::atomic<std::int64_t> mapped = 0;
 }  // namespace
 
-// The names below belong to the sanitizers and to glibc.
+// The names below belong to the linker, the sanitizers and glibc.
 // NOLINTBEGIN(*-reserved-identifier, cert-dcl*, readability-identifier-naming, *-parameter-name)
 extern "C" {
+decltype(mmap) __real_mmap;
+decltype(munmap) __real_munmap;
+
+void* __wrap_mmap(void* at, std::size_t size, int protection, int flags, int file, off_t offset) {
+  mapped.fetch_add(static_cast<std::int64_t>(size), std::memory_order_relaxed);
+  return __real_mmap(at, size, protection, flags, file, offset);
+}
+
+int __wrap_munmap(void* at, std::size_t size) {
+  mapped.fetch_sub(static_cast<std::int64_t>(size), std::memory_order_relaxed);
+  return __real_munmap(at, size);
+}
+
 #if BULKHEAD_TEST_TSAN || BULKHEAD_TEST_ASAN
 
 std::size_t __sanitizer_get_current_allocated_bytes();
@@ -39,6 +55,8 @@ void* aligned_alloc(std::size_t alignment, std::size_t size) noexcept {
 // NOLINTEND(*-reserved-identifier, cert-dcl*, readability-identifier-naming, *-parameter-name)
 
 namespace bulkhead::test {
+
+std::int64_t pool_bytes() { return mapped; }
 
 #if BULKHEAD_TEST_TSAN || BULKHEAD_TEST_ASAN
 

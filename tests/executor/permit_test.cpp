@@ -133,11 +133,11 @@ TEST(Permit, IsTakenBackByItsTimeoutAndALaterReleaseIsHarmless) {
 TEST(Permit, ReleasedBeforeItsTimeoutCompletesAndLeavesNoTimer) {
   const Rig rig(1, 0);
   constexpr int permits = scaled(200'000);
-  const std::int64_t before = heap_bytes();
+  const std::int64_t before = bytes_in_use();
   for (int count = 0; count < permits; ++count) {
     rig.lane.try_acquire({.timeout = 1h}).value().release();
   }
-  EXPECT_LT(heap_bytes() - before, flat_memory(permits));
+  EXPECT_LT(bytes_in_use() - before, flat_memory(permits));
   EXPECT_EQ(rig.counts(), (Counts{.accepted = permits, .completed = permits}));
 }
 

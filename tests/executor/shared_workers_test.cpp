@@ -66,7 +66,7 @@ TEST(SharedWorkers, AreAllWokenForTasksInDifferentLanes) {
 TEST(SharedWorkers, ServeTenThousandLanesOfAtMostSixteenKilobytesEach) {
   constexpr int lanes = 10'000;
   const NewThreads threads;
-  const std::int64_t before = heap_bytes();
+  const std::int64_t before = bytes_in_use();
   const Executor executor({.partitions = lanes, .each = {.workers = 0}, .shared_workers = 8});
   std::vector<int> ran(lanes);
   for (std::size_t task = 0; task < 3 * ran.size(); ++task) {
@@ -74,7 +74,7 @@ TEST(SharedWorkers, ServeTenThousandLanesOfAtMostSixteenKilobytesEach) {
   }
   executor.drain();
   EXPECT_EQ(std::ranges::count(ran, 3), lanes);
-  EXPECT_LE((heap_bytes() - before) / lanes, 16 * 1024);
+  EXPECT_LE((bytes_in_use() - before) / lanes, 16 * 1024);
   EXPECT_LE(threads.alive().size(), 8U + 2);
   EXPECT_EQ(executor.stats().lanes.back().completed, 3U);
 }
