@@ -115,24 +115,24 @@ TEST(Expiry, OfAHeavyTaskAtTheHeadStartsTheLightOnes) {
 
 TEST(Expiry, DestroysTheCapturesOnTheNotifierAndThenRunsTheCallbackThere) {
   const Rig rig(1, 1);
-  Log<pid_t> threads;
-  const Gate in_destructor;
   rig.occupy();
-  Future<void> future = rig.lane.run(holding(on_destruction([&, wait = in_destructor.task()] {
-                                       threads.add(gettid());
-                                       wait();
-                                     })),
-                                     {.max_wait = 1ms});
-  future.on_done([&](Future<void> done) {
-    EXPECT_EQ(outcome(done), Reason::expired);
-    threads.add(gettid());
-  });
-  ASSERT_TRUE(in_destructor.reached_by(1));
-  in_destructor.open();
-  rig.release();
-  ASSERT_EQ(threads.size(), 2U);
-  EXPECT_EQ(threads.distinct().size(), 1U);
-  EXPECT_NE(threads.entries().front(), gettid());
+  std::atomic<pid_t> destroyer = 0;
+  std::atomic<pid_t> called_on = 0;
+  // A callback that comes too late runs at once, on this thread.
+  bool attached_in_time = false;
+  for (auto lead = a_moment; !attached_in_time; lead *= 2) {
+    destroyer = called_on = 0;
+    const auto earliest_expiry = Clock::now() + lead;
+    rig.lane.run(holding(on_destruction([&] { destroyer = gettid(); })), {.max_wait = lead})
+        .on_done([&, tester = gettid()](Future<void> done) {
+          EXPECT_EQ(outcome(done), Reason::expired);
+          EXPECT_TRUE(gettid() == tester || gettid() == destroyer);
+          called_on = gettid();
+        });
+    attached_in_time = Clock::now() < earliest_expiry;
+    ASSERT_TRUE(eventually([&] { return destroyer != 0 && called_on != 0; }));
+  }
+  EXPECT_NE(called_on, gettid());
 }
 
 TEST(Expiry, ASlowCallbackDelaysNoTimerAndNoTask) {
