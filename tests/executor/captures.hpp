@@ -4,6 +4,7 @@
 #include <memory>
 #include <utility>
 
+#include "support/outcomes.hpp"
 #include "support/waiting.hpp"
 
 // Things for a task to capture, which show when the library moves and destroys it.
@@ -18,6 +19,13 @@ inline std::shared_ptr<void> on_destruction(std::function<void()> action) {
 inline std::function<void()> holding(std::shared_ptr<void> capture) {
   return [capture = std::move(capture)] {};
 }
+
+struct ThrowsWhenCopied {
+  ThrowsWhenCopied() = default;
+  ThrowsWhenCopied(const ThrowsWhenCopied& /*other*/) { throw TaskError(); }
+  ThrowsWhenCopied(ThrowsWhenCopied&&) = default;
+  void operator()() const {}
+};
 
 /// A plain, move-only task that stops its submitter in mid-submission: its first move waits at the
 /// gate. It holds a value, to show whether the caller gets it back.

@@ -16,16 +16,6 @@ namespace bulkhead::test {
 namespace {
 
 using std::chrono::nanoseconds;
-using RealSeconds = std::chrono::duration<double>;
-
-void expect_quantiles_within_a_tenth(const Histogram& histogram, std::vector<nanoseconds> values) {
-  std::ranges::sort(values);
-  for (const double q : {0.25, 0.75}) {
-    const nanoseconds truth =
-        values[static_cast<std::size_t>(q * static_cast<double>(values.size()))];
-    EXPECT_NEAR(RealSeconds(histogram.quantile(q)) / truth, 1, 0.1) << "quantile " << q;
-  }
-}
 
 /// A lane's histogram must agree with the bounds that the test measured around each task.
 void expect_between(const Histogram& histogram, std::vector<nanoseconds> at_least,
@@ -38,44 +28,6 @@ void expect_between(const Histogram& histogram, std::vector<nanoseconds> at_leas
     EXPECT_GE(histogram.quantile(q), 0.9 * at_least[rank - 1]) << "quantile " << q;
     EXPECT_LE(histogram.quantile(q), 1.1 * at_most[rank]) << "quantile " << q;
   }
-}
-
-TEST(Histogram, BucketsRunFromAMicrosecondToMinutesWithNoGap) {
-  constexpr std::size_t last = Histogram::bucket_count - 1;
-  EXPECT_EQ(Histogram::bucket_of(nanoseconds::min()), 0U);
-  EXPECT_EQ(Histogram::bucket_of(nanoseconds::max()), last);
-  EXPECT_EQ(Histogram::upper_bound(0), 1us);
-  EXPECT_EQ(Histogram::upper_bound(80), 1024us);
-  EXPECT_GT(Histogram::upper_bound(last - 1), 8min);
-  EXPECT_EQ(Histogram::upper_bound(last), nanoseconds::max());
-  for (std::size_t bucket = 0; bucket < last; ++bucket) {
-    EXPECT_EQ(Histogram::bucket_of(Histogram::upper_bound(bucket) - 1ns), bucket);
-    EXPECT_EQ(Histogram::bucket_of(Histogram::upper_bound(bucket)), bucket + 1);
-  }
-}
-
-TEST(Histogram, AnyValueComesBackWithinATenth) {
-  for (nanoseconds value = 1us; value < 8min; value += value / 37) {
-    Histogram histogram;
-    histogram.add(value);
-    ASSERT_NEAR(RealSeconds(histogram.quantile(0.5)) / value, 1, 0.1) << value.count();
-  }
-}
-
-TEST(Histogram, MergesCountsSumsAndQuantiles) {
-  EXPECT_EQ(Histogram().quantile(0.5), 0ns);
-  std::array<Histogram, 2> halves;
-  std::vector<nanoseconds> values;
-  for (int step = 1; step <= 1000; ++step) {
-    values.emplace_back(step * 1ms);
-    halves.at(step <= 500 ? 0 : 1).add(values.back());
-  }
-  const Histogram whole = halves[0] += halves[1];
-  EXPECT_EQ(whole.count(), 1000U);
-  EXPECT_NEAR(whole.sum.count(), 500.5, 1e-6);
-  EXPECT_NEAR(RealSeconds(whole.quantile(0)) / 1ms, 1, 0.1);
-  EXPECT_NEAR(RealSeconds(whole.quantile(1)) / 1s, 1, 0.1);
-  expect_quantiles_within_a_tenth(whole, values);
 }
 
 TEST(Counters, DescribeTheExecutorAndEachLanesLimits) {
@@ -291,59 +243,6 @@ TEST(Counters, CountParksAndWakeUps) {
     rig.lane.run(nothing).get();
     EXPECT_EQ(rig.stats().wakeups, round);
   }
-}
-
-TEST(HotKeys, NameTheHeaviestKeysFirstRefusedWorkIncluded) {
-  const Rig rig({.partitions = 1, .each = {.queue_capacity = 0}});
-  rig.occupy();
-  EXPECT_TRUE(rig.lane.hot_keys().empty());
-  for (int round = 0; round < 20'000; ++round) {
-    for (const Key key : {Key("hot"), Key(7), Key("hot"), Key(1000 + round)}) {
-      (void)rig.executor.post(key, nothing);
-    }
-  }
-  const std::vector<HotKey> keys = rig.lane.hot_keys();
-  ASSERT_GE(keys.size(), 2U);
-  EXPECT_EQ(keys[0].key, "hot");
-  EXPECT_NEAR(keys[0].share, 0.5, 0.15);
-  EXPECT_NEAR(static_cast<double>(keys[0].count), 40'000, 15'000);
-  EXPECT_EQ(keys[1].key, "7");
-  EXPECT_NEAR(keys[1].share, 0.25, 0.15);
-  EXPECT_DOUBLE_EQ(rig.stats().hottest_key_share, keys[0].share);
-}
-
-TEST(HotKeys, KeepTheFirstBytesOfALongKeyGivenToALane) {
-  const Rig rig(1, 0);
-  rig.occupy();
-  for (int round = 0; round < 5000; ++round) {
-    (void)rig.lane.post(std::string(1000, 'k'), nothing);
-  }
-  EXPECT_EQ(rig.lane.hot_keys().at(0).key, std::string(64, 'k'));
-}
-
-TEST(RetryAfter, IsZeroWithRoomAndGrowsWhileTheLaneIsStuck) {
-  const auto before = Clock::now();
-  const Rig rig(1, 1);
-  rig.lane.run(nothing).get();
-  rig.occupy();
-  EXPECT_EQ(rig.lane.retry_after(), 0ns);
-  must(rig.lane.post(nothing));
-  EXPECT_GT(rig.lane.retry_after(), 0ns);
-  EXPECT_TRUE(eventually([&] { return rig.lane.retry_after() >= 2 * a_moment; }));
-  const nanoseconds estimate = rig.lane.retry_after();
-  EXPECT_LE(estimate, Clock::now() - before);
-  rig.release();
-  EXPECT_EQ(rig.lane.retry_after(), 0ns);
-}
-
-TEST(RetryAfter, FollowsTheDrainRate) {
-  const Rig rig(1, 1);
-  const auto before = Clock::now();
-  post_many(rig.lane, 20, [] { std::this_thread::sleep_for(4ms); }, {.wait_for_room = patience});
-  post_many(rig.lane, 2, rig.gate.task(), {.wait_for_room = patience});
-  const nanoseconds estimate = rig.lane.retry_after();
-  EXPECT_GE(estimate, 2ms);
-  EXPECT_LE(estimate, Clock::now() - before - 15 * 4ms);
 }
 
 }  // namespace

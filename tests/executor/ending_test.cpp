@@ -101,6 +101,21 @@ TEST(Reset, CoversEveryLaneAndMayBeCalledFromATask) {
   rig.finish();
 }
 
+TEST(Reset, MakesEveryFutureReadyBeforeItRunsACallback) {
+  Rig rig({.partitions = 2});
+  const Lane other = rig.executor.lane(1);
+  rig.lane.pause();
+  other.pause();
+  std::vector<Future<void>> later;
+  std::size_t ready = 0;
+  rig.lane.run(nothing).on_done(
+      [&](Future<void>) { ready = std::ranges::count_if(later, &Future<void>::ready); });
+  later.push_back(rig.lane.run(nothing));
+  later.push_back(other.run(nothing));
+  rig.executor.reset();
+  EXPECT_EQ(ready, 2U);
+}
+
 TEST(Shutdown, RefusesOutsidersAndFinishesWhatWasAcceptedWithItsFollowUps) {
   const NewThreads threads;
   Rig rig({.partitions = 2});
@@ -236,6 +251,15 @@ TEST(Grace, ThatRunsOutAsksRunningTasksToStopAndTheDestructorStillWaits) {
   EXPECT_EQ(stopped, 2);
 }
 
+TEST(Grace, ThatRunsOutNamesALaneThatIsStuckInACallback) {
+  Rig rig(1, 1);
+  rig.lane.pause();
+  rig.lane.run(nothing).on_done([wait = rig.gate.task()](Future<void>) { wait(); });
+  rig.lane.resume();
+  ASSERT_TRUE(rig.gate.reached_by(1));
+  EXPECT_EQ(rig.executor.shutdown(0s).stuck, std::vector<std::string>{"db"});
+}
+
 TEST(Destructor, FromItsOwnTaskReturnsAtOnceAndTheThreadsFinishTheWork) {
   for (const int shared : {0, 1}) {
     const NewThreads threads;
@@ -288,30 +312,6 @@ TEST(Destructor, MayRunInTheCallbackOfAnyEnding) {
     }
     EXPECT_TRUE(threads.end());
   }
-}
-
-TEST(Reset, MakesEveryFutureReadyBeforeItRunsACallback) {
-  Rig rig({.partitions = 2});
-  const Lane other = rig.executor.lane(1);
-  rig.lane.pause();
-  other.pause();
-  std::vector<Future<void>> later;
-  std::size_t ready = 0;
-  rig.lane.run(nothing).on_done(
-      [&](Future<void>) { ready = std::ranges::count_if(later, &Future<void>::ready); });
-  later.push_back(rig.lane.run(nothing));
-  later.push_back(other.run(nothing));
-  rig.executor.reset();
-  EXPECT_EQ(ready, 2U);
-}
-
-TEST(Grace, ThatRunsOutNamesALaneThatIsStuckInACallback) {
-  Rig rig(1, 1);
-  rig.lane.pause();
-  rig.lane.run(nothing).on_done([wait = rig.gate.task()](Future<void>) { wait(); });
-  rig.lane.resume();
-  ASSERT_TRUE(rig.gate.reached_by(1));
-  EXPECT_EQ(rig.executor.shutdown(0s).stuck, std::vector<std::string>{"db"});
 }
 
 TEST(Destructor, FromATaskLetsAThreadThatIsAlreadyInDrainReturn) {

@@ -26,6 +26,11 @@ TEST(Time, ConversionsSaturateInsteadOfOverflowing) {
   EXPECT_EQ(Deadline(CoarseTime::max()).time_since_epoch().count(), nanoseconds::max().count());
 }
 
+TEST(Time, AnOddUnitIsConvertedExactlyEnough) {
+  const std::chrono::duration<std::int64_t, std::ratio<1, 90'000>> ticks = std::chrono::years(50);
+  EXPECT_LT(std::chrono::abs(Duration(ticks) - std::chrono::years(50)), 1us);
+}
+
 TEST(Time, TheLongestLimitsMeanForEver) {
   const Rig rig(1, 10);
   rig.occupy();

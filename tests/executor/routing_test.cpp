@@ -26,6 +26,11 @@ TEST(Key, AnIntegerHasItsDecimalText) {
   EXPECT_FALSE(Key("42").integer());
 }
 
+TEST(Key, ANullPointerIsTheEmptyString) {
+  const char* const missing = nullptr;
+  EXPECT_EQ(Key(missing).text(), "");
+}
+
 TEST(Key, ACopyOfAnIntegerKeyOwnsItsDigits) {
   Key original = 1234;
   const Key copy = original;

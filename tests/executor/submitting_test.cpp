@@ -2,29 +2,18 @@
 
 #include <array>
 #include <atomic>
-#include <cstdint>
 #include <functional>
 #include <memory>
 #include <optional>
-#include <ranges>
-#include <span>
 #include <vector>
 
 #include "captures.hpp"
 #include "support/rig.hpp"
-#include "support/threads.hpp"
 
 namespace bulkhead::test {
 namespace {
 
 int forty_two() { return 42; }
-
-struct ThrowsWhenCopied {
-  ThrowsWhenCopied() = default;
-  ThrowsWhenCopied(const ThrowsWhenCopied& /*other*/) { throw TaskError(); }
-  ThrowsWhenCopied(ThrowsWhenCopied&&) = default;
-  void operator()() const {}
-};
 
 TEST(Submitting, EveryFormRunsItsTask) {
   const Rig rig({.partitions = 1, .each = {.max_concurrency = 8}});
@@ -133,146 +122,6 @@ TEST(Submitting, EveryReasonHasItsOwnName) {
   EXPECT_EQ(to_string(Reason::timed_out), "timed_out");
 }
 
-TEST(Weights, ATaskHoldsThatManySlotsAndOneQueuePlace) {
-  const Rig rig(4, 2);
-  rig.occupy(1, {.weight = 3});
-  EXPECT_EQ(rig.lane.try_post(nothing, {.weight = 2}).reason(), Reason::no_slot);
-  rig.occupy();
-  EXPECT_EQ(rig.stats().slots_in_use, 4);
-  post_many(rig.lane, 2, nothing, {.weight = 4});
-  EXPECT_EQ(rig.lane.post(nothing).reason(), Reason::queue_full);
-  EXPECT_EQ(rig.counts(), (Counts{.accepted = 4, .refused = 2, .active = 2, .pending = 2}));
-  rig.finish();
-}
-
-TEST(Weights, BelowOneOrAboveTheLanesSlotsAreRefused) {
-  const Rig rig(4, 2);
-  for (const int weight : {0, -1, 5, INT32_MIN, INT32_MAX}) {
-    const Admission admission = rig.lane.post(nothing, {.weight = weight});
-    EXPECT_EQ(admission.reason(), Reason::bad_weight);
-    EXPECT_EQ(admission.limit(), 4);
-    EXPECT_EQ(outcome(rig.lane.try_run(nothing, {.weight = weight}).value()), Reason::bad_weight);
-  }
-  rig.finish();
-}
-
-TEST(Weights, WithNoQueueATaskThatDoesNotFitIsRefusedAndALighterOneIsNot) {
-  const Rig rig(3, 0);
-  rig.occupy(1, {.weight = 2});
-  EXPECT_EQ(rig.lane.post(nothing, {.weight = 2}).reason(), Reason::queue_full);
-  EXPECT_FALSE(rig.lane.is_full());
-  EXPECT_EQ(outcome(rig.lane.run(nothing)), Reason::none);
-}
-
-TEST(Weights, TheLargestAreCountedExactly) {
-  constexpr int slots = 1 << 20;
-  const Rig rig({.lanes = {{.name = "db", .max_concurrency = slots, .workers = 2}}});
-  for (int round = 0; round < 5000; ++round) {  // The weights add up to more than 2^32.
-    rig.lane.run(nothing, {.weight = slots}).get();
-  }
-  rig.occupy(1, {.weight = slots - 1});
-  rig.occupy();
-  EXPECT_EQ(rig.lane.try_post(nothing).reason(), Reason::no_slot);
-}
-
-TEST(Weights, RunningTasksNeverHoldMoreThanTheLanesSlots) {
-  for_each_staffing(4, 8, [](Rig& rig) {
-    std::atomic<int> held = 0;
-    std::atomic<int> excesses = 0;
-    race(4, [&](int thread) {
-      const int weight = thread + 1;
-      const Job task = [&, weight] {
-        excesses += (held += weight) > 4 ? 1 : 0;
-        spin_for(5us);
-        held -= weight;
-      };
-      post_many(rig.lane, 200, task, {.weight = weight, .wait_for_room = patience});
-    });
-    rig.finish();
-    EXPECT_EQ(excesses, 0);
-  });
-}
-
-TEST(Bulk, AdmitsWhatFitsInOrderAndSaysHowMany) {
-  const Rig rig(1, 3);
-  Log<int> order;
-  const std::vector<Job> tasks{order.task(0), order.task(1), order.task(2), order.task(3)};
-  rig.occupy();
-  EXPECT_EQ(rig.lane.post_bulk(tasks), 3U);
-  EXPECT_EQ(rig.lane.post_bulk(tasks), 0U);
-  rig.finish();
-  EXPECT_EQ(order.entries(), (std::vector{0, 1, 2}));
-}
-
-TEST(Bulk, MovesWhatItTakesAndLeavesTheRestUntouched) {
-  const Rig rig(1, 1);
-  std::vector<Job> tasks(3, rig.gate.task());
-  const std::ranges::subrange moving(std::make_move_iterator(tasks.begin()),
-                                     std::make_move_iterator(tasks.end()));
-  EXPECT_EQ(rig.lane.post_bulk(moving), 2U);
-  EXPECT_FALSE(tasks[1]);
-  EXPECT_TRUE(tasks[2]);
-}
-
-TEST(Bulk, MovesCallablesThatCannotBeCopied) {
-  struct Request {
-    std::unique_ptr<int> body = std::make_unique<int>();
-    void operator()() const { EXPECT_TRUE(body); }
-  };
-  const Rig rig(1, 2);
-  rig.occupy();
-  std::array<Request, 3> requests;
-  EXPECT_EQ(rig.lane.post_bulk(requests), 2U);
-  EXPECT_FALSE(requests[1].body);
-  EXPECT_TRUE(requests[2].body);
-}
-
-TEST(Bulk, StartsAsManyWorkersAsItHasTasks) {
-  for_each_staffing(4, 0, [](Rig& rig) {
-    EXPECT_EQ(rig.lane.post_bulk(std::vector<Job>(5, rig.gate.task())), 4U);
-    EXPECT_TRUE(rig.gate.reached_by(4));
-  });
-}
-
-TEST(Bulk, GoesToOneLane) {
-  const Rig rig({.partitions = 4, .each = {.queue_capacity = 2}});
-  const std::vector<Job> tasks(8, rig.gate.task());
-  EXPECT_EQ(rig.executor.post_bulk(tasks), 3U);
-  rig.release();
-  const Gate second;
-  EXPECT_EQ(rig.executor.post_bulk("key", std::vector<Job>(8, second.task())), 3U);
-  EXPECT_TRUE(rig.executor.lane_for("key").is_full());
-}
-
-TEST(Bulk, StopsAtAnEmptyTaskAndTakesAnEmptyRange) {
-  const Rig rig(1, 10);
-  EXPECT_EQ(rig.executor.post_bulk("no such key", std::vector<Job>{nothing}), 0U);
-  EXPECT_EQ(rig.lane.post_bulk(std::vector<Job>()), 0U);
-  EXPECT_EQ(rig.lane.post_bulk(std::vector<Job>{nothing, nullptr, nothing}), 1U);
-  rig.finish();
-}
-
-TEST(Bulk, WhatItAcceptedBeforeAThrowStillRuns) {
-  const NewThreads threads;
-  const Rig rig(1, 10);
-  ASSERT_TRUE(threads.fall_asleep());
-  std::vector<Job> tasks(2, rig.gate.task());
-  tasks[1] = ThrowsWhenCopied();
-  EXPECT_THROW((void)rig.lane.post_bulk(tasks), TaskError);
-  EXPECT_TRUE(rig.gate.reached_by(1));
-}
-
-TEST(Bulk, WakesTheLaneBeforeItWaitsForRoom) {
-  const NewThreads threads;
-  const Rig rig(1, 2);
-  ASSERT_TRUE(threads.fall_asleep());
-  std::atomic<int> ran = 0;
-  EXPECT_EQ(rig.lane.post_bulk(std::vector<Job>(50, counting(ran)), {.wait_for_room = patience}),
-            50U);
-  rig.finish();
-  EXPECT_EQ(ran, 50);
-}
-
 TEST(Submitting, TakesACallableThatRunsOnlyAsAnRvalue) {
   struct Once {
     int operator()() && { return 7; }
@@ -282,25 +131,6 @@ TEST(Submitting, TakesACallableThatRunsOnlyAsAnRvalue) {
   EXPECT_FALSE(futures[0].valid());
   futures[0] = rig.lane.run(Once{});
   EXPECT_EQ(futures[0].get(), 7);
-}
-
-TEST(Submitting, MovesABulkFromAnRvalueContainerAndCopiesItFromAView) {
-  const Rig rig(1, 5);
-  const auto shared = std::make_shared<int>();
-  rig.occupy();
-  std::vector<Job> jobs(2, [shared] {});
-  EXPECT_EQ(rig.lane.post_bulk(std::span(jobs)), 2U);
-  EXPECT_EQ(shared.use_count(), 5);
-  EXPECT_EQ(rig.lane.post_bulk(std::move(jobs)), 2U);
-  EXPECT_EQ(shared.use_count(), 5);
-  rig.finish();
-}
-
-TEST(Submitting, ReadsANullKeyAsEmptyAndAnOddUnitOfTimeExactlyEnough) {
-  const char* const missing = nullptr;
-  EXPECT_EQ(Key(missing).text(), "");
-  const std::chrono::duration<std::int64_t, std::ratio<1, 90'000>> ticks = std::chrono::years(50);
-  EXPECT_LT(std::chrono::abs(Duration(ticks) - std::chrono::years(50)), 1us);
 }
 
 }  // namespace

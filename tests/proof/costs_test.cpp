@@ -49,7 +49,7 @@ class Cost : public testing::Test {
 
   Rig rig{{.lanes = {{.name = "stuck", .max_concurrency = 2, .keys = {"key"}, .workers = 1},
                      {.name = "idle"}},
-           .on_error = [](const Failure&) {}}};
+           .on_error = ignore_failure}};
   const Lane& lane = rig.lane;
   const Lane idle = rig.executor.lane("idle");
   std::stop_source stop;

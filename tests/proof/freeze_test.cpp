@@ -1,4 +1,5 @@
-// Promise 7, with threads stopped by a signal at whatever instruction they have reached.
+// The lock-free promise, with threads stopped by a signal at whatever instruction they have
+// reached.
 
 #include <array>
 #include <atomic>
