@@ -1,12 +1,10 @@
 #pragma once
 
 #include "contenders/contender.hpp"
+#include "contenders/limiter.hpp"
 
-#include <atomic>
-#include <condition_variable>
 #include <future>
 #include <limits>
-#include <mutex>
 #include <stdexcept>
 #include <utility>
 
@@ -15,48 +13,22 @@ namespace perf {
 /// In place of a submitter's number, for a thread that has no producer token.
 inline constexpr std::size_t any_thread = std::numeric_limits<std::size_t>::max();
 
-/// What a peer's user keeps beside each pool for weights and bounds.
-class alignas(64) Limiter {
- public:
-  Limiter(int slots, int places) : free_slots_(slots), free_places_(slots + places) {}
-
-  void run_heavy(Tick tick) {
-    std::unique_lock lock(mutex_);
-    freed_.wait(lock, [this] { return free_slots_ >= heavy_weight; });
-    free_slots_ -= heavy_weight;
-    lock.unlock();
-    tick();
-    lock.lock();
-    free_slots_ += heavy_weight;
-    lock.unlock();
-    freed_.notify_one();
-  }
-
-  bool take_place() {
-    int seen = free_places_.load(std::memory_order_relaxed);
-    while (seen > 0 && !free_places_.compare_exchange_weak(seen, seen - 1)) {
-    }
-    return seen > 0;
-  }
-  void free_place() { ++free_places_; }
-
- private:
-  std::mutex mutex_;
-  std::condition_variable freed_;
-  int free_slots_;
-  std::atomic<int> free_places_;
+struct NoRuntime {
+  explicit NoRuntime(const Layout& /*layout*/) {}
 };
 
 /// One `Pool` for each lane, with each feature written as its user would. A `Pool` is made from
 /// its worker count and the layout, and has `post(submitter, callable)`. It is given each callable
-/// unerased, so that one which needs no `std::function` does not pay for one.
-template <class Pool>
+/// unerased, so that one which needs no `std::function` does not pay for one. A `Runtime` is
+/// what the pools share: its destructor waits for their threads, if theirs do not.
+template <class Pool, class Runtime = NoRuntime>
 class ByHand : public Pools {
  public:
-  explicit ByHand(const Layout& layout) {
+  explicit ByHand(const Layout& layout) : runtime_(layout) {
     for (const int workers : layout.workers) {
       limiters_.push_back(std::make_unique<Limiter>(workers, layout.capacity));
       pools_.push_back(std::make_unique<Pool>(workers, layout));
+      permit_lanes_.push_back({&limiters_.back()->queued_permits, pools_.back().get()});
     }
   }
 
@@ -71,7 +43,7 @@ class ByHand : public Pools {
         return post_each(burst, [](std::size_t, Tick tick) { return BigTick{tick}; });
       case Feature::weight:
         return post_each(burst, [this](std::size_t lane, Tick tick) {
-          return [limiter = limiters_[lane].get(), tick] { limiter->run_heavy(tick); };
+          return [slots = &limiters_[lane]->slots, tick] { slots->run_heavy(tick); };
         });
       case Feature::max_wait:
         return post_each(burst, [](std::size_t, Tick tick) {
@@ -94,6 +66,12 @@ class ByHand : public Pools {
         return run_each(burst);
       case Feature::nearly_full:
         return post_bounded(burst);
+      case Feature::permit:
+        return burst.each([&](std::size_t lane, std::size_t, Tick tick) {
+          return post_within(limiters_[lane]->permits, *pools_[lane], burst.submitter, tick);
+        });
+      case Feature::queued_permit:
+        return queue_for_permits(burst);
       case Feature::bulk:
         throw std::logic_error("peers have no bulk row");
     }
@@ -116,6 +94,23 @@ class ByHand : public Pools {
     void operator()() const {
       if (!stop.stop_requested()) {
         tick();
+      }
+    }
+  };
+
+  struct PermitLane {
+    PermitQueue* permits;
+    Pool* pool;
+  };
+
+  /// Two words, so that a `std::function` holds it without allocating.
+  struct Permitted {
+    const PermitLane* lane;
+    Tick tick;
+    void operator()() const {
+      tick();
+      if (const auto next = lane->permits->release()) {
+        lane->pool->post(any_thread, Permitted{lane, *next});
       }
     }
   };
@@ -150,21 +145,36 @@ class ByHand : public Pools {
       if constexpr (requires(Pool& pool) { pool.try_post(tick); }) {
         return pools_[lane]->try_post(tick);
       } else {
-        Limiter* limiter = limiters_[lane].get();
-        if (!limiter->take_place()) {
-          return false;
-        }
-        pools_[lane]->post(burst.submitter, [limiter, tick] {
-          tick();
-          limiter->free_place();
-        });
-        return true;
+        return post_within(limiters_[lane]->places, *pools_[lane], burst.submitter, tick);
       }
     });
   }
 
+  static bool post_within(Allowance& allowance, Pool& pool, std::size_t submitter, Tick tick) {
+    if (!allowance.try_take()) {
+      return false;
+    }
+    pool.post(submitter, [&allowance, tick] {
+      tick();
+      allowance.give_back();
+    });
+    return true;
+  }
+
+  void queue_for_permits(const Burst& burst) {
+    burst.each([&](std::size_t lane, std::size_t, Tick tick) {
+      if (permit_lanes_[lane].permits->acquire(tick)) {
+        pools_[lane]->post(burst.submitter, Permitted{&permit_lanes_[lane], tick});
+      }
+      return true;
+    });
+  }
+
   std::vector<std::unique_ptr<Limiter>> limiters_;
-  std::vector<std::unique_ptr<Pool>> pools_;  // Last, so that their threads end first.
+  std::vector<PermitLane> permit_lanes_;
+  // Last, so that their threads end first: a task uses its limiter after it has been counted.
+  Runtime runtime_;
+  std::vector<std::unique_ptr<Pool>> pools_;
 };
 
 }  // namespace perf

@@ -26,6 +26,7 @@ struct Layout {
   int submitters = 1;
   int shared_workers = 0;  ///< If any, those who can put all the lanes on this many threads do.
   bool last_in_background = false;
+  bool with_permits = false;
 };
 
 /// What a burst's tasks use. A peer does the same job by hand.
@@ -40,10 +41,14 @@ enum class Feature {
   stop_token,
   nearly_full,
   nested,
-  bulk,  ///< bulkhead only.
+  permit,         ///< Each task takes a permit or tries again, and gives it back on its worker.
+  queued_permit,  ///< It queues for the permit, whose callback posts it.
+  bulk,           ///< bulkhead only.
 };
 
 inline constexpr int heavy_weight = 2;
+/// Of each lane. Fewer than a burst needs, so that they run out.
+inline constexpr int permit_count = 100;
 inline constexpr std::chrono::hours long_wait{1};
 
 /// One submitter's burst. Its tasks go to the lanes in turn.

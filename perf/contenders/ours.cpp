@@ -2,6 +2,7 @@
 
 #include <bulkhead/bulkhead.hpp>
 
+#include <optional>
 #include <span>
 
 namespace perf {
@@ -44,6 +45,9 @@ class Lanes : public Pools {
     for (std::size_t lane = 0; lane < executor_.lane_count(); ++lane) {
       lanes_.push_back(executor_.lane(lane));
     }
+    if (layout.with_permits) {
+      add_permit_lanes(layout);
+    }
   }
   ~Lanes() override { executor_.drain(); }
 
@@ -81,6 +85,10 @@ class Lanes : public Pools {
         });
       case Feature::future:
         return run_each(burst);
+      case Feature::permit:
+        return post_with_permits(burst);
+      case Feature::queued_permit:
+        return queue_for_permits(burst);
       case Feature::bulk:
         return post_in_batches(burst);
     }
@@ -112,6 +120,39 @@ class Lanes : public Pools {
     }
   }
 
+  /// Permits need no thread, so all these lanes have one between them.
+  void add_permit_lanes(const Layout& layout) {
+    permit_executor_.emplace(bulkhead::Options{
+        .partitions = static_cast<int>(lanes_.size()),
+        .each = {.max_concurrency = permit_count, .queue_capacity = layout.capacity, .workers = 0},
+        .shared_workers = 1});
+    for (std::size_t lane = 0; lane < lanes_.size(); ++lane) {
+      permit_lanes_.push_back(permit_executor_->lane(lane));
+    }
+  }
+
+  bool post_holding(bulkhead::Permit permit, std::size_t lane, Tick tick) {
+    return accepted(lanes_[lane].post([permit = std::move(permit), tick] { tick(); }));
+  }
+
+  void post_with_permits(const Burst& burst) {
+    burst.each([this](std::size_t lane, std::size_t, Tick tick) {
+      std::optional<bulkhead::Permit> permit = permit_lanes_[lane].try_acquire();
+      return permit && post_holding(std::move(*permit), lane, tick);
+    });
+  }
+
+  /// The lanes have room for every burst. A refusal would show as a trial that hangs.
+  void queue_for_permits(const Burst& burst) {
+    burst.each([this](std::size_t lane, std::size_t, Tick tick) {
+      permit_lanes_[lane].acquire().on_done(
+          [this, lane, tick](bulkhead::Future<bulkhead::Permit> granted) {
+            post_holding(granted.get(), lane, tick);
+          });
+      return true;
+    });
+  }
+
   /// To the first lane. Filling the batch is timed too, as making each task is in other rows.
   void post_in_batches(const Burst& burst) {
     constexpr std::size_t batch_size = 256;
@@ -131,6 +172,8 @@ class Lanes : public Pools {
 
   bulkhead::Executor executor_;
   std::vector<bulkhead::Lane> lanes_;
+  std::optional<bulkhead::Executor> permit_executor_;
+  std::vector<bulkhead::Lane> permit_lanes_;
 };
 
 }  // namespace

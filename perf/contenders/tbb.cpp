@@ -36,13 +36,8 @@ class WorkerStock {
   tbb::task_scheduler_handle scheduler_{tbb::attach()};
 };
 
-class Arenas : WorkerStock, public ByHand<Arena> {
- public:
-  explicit Arenas(const Layout& layout) : WorkerStock(layout), ByHand(layout) {}
-};
-
 }  // namespace
 
-Contender tbb_peer() { return contender<Arenas>("tbb"); }
+Contender tbb_peer() { return contender<ByHand<Arena, WorkerStock>>("tbb"); }
 
 }  // namespace perf

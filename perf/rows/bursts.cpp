@@ -13,7 +13,7 @@ std::string feature_text(Feature feature) {
   constexpr std::array names{
       "",           ", 256-byte capture", ", string keys", ", weight 2",    ", futures",
       ", max_wait", ", deadline",         ", stop token",  ", nearly full", ", from a task",
-      ", post_bulk"};
+      ", permits",  ", queued permits",   ", post_bulk"};
   static_assert(names.size() == static_cast<std::size_t>(Feature::bulk) + 1);
   return names[static_cast<std::size_t>(feature)];
 }
@@ -26,6 +26,7 @@ Layout layout_for(const Load& load) {
                         ? nearly_full_capacity
                         : shape.submitters * (load.burst / shape.lanes + 2);
   layout.shared_workers = load.shared_workers;
+  layout.with_permits = load.feature == Feature::permit || load.feature == Feature::queued_permit;
   return layout;
 }
 

@@ -53,7 +53,7 @@ void add_sweep_rows(Suite& suite) {
   std::vector<Load> features;
   for (const Feature feature :
        {Feature::big_capture, Feature::key, Feature::weight, Feature::future, Feature::deadline,
-        Feature::nearly_full, Feature::nested}) {
+        Feature::nearly_full, Feature::nested, Feature::permit, Feature::queued_permit}) {
     features.push_back({{1, 1, 2}, 1000, feature});
     features.push_back({{4, 8, 4}, 1000, feature});
   }
