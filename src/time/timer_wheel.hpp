@@ -70,15 +70,14 @@ class TimerWheel {
     return nullptr;
   }
 
-  /// When `pop_due` next has something to do.
+  /// When to call `pop_due` next: as the first timer is due, or earlier if many need sorting.
   Nanos next_work() noexcept {
     if (descending_ != nullptr) {
       return 0;
     }
     const Slot slot = earliest();
-    return slot.timers == nullptr || slot.start > never / tick_length
-               ? never
-               : static_cast<Nanos>(slot.start * tick_length);
+    const std::uint64_t tick = slot.timers != nullptr ? first_tick(slot) : never;
+    return tick > never / tick_length ? never : static_cast<Nanos>(tick * tick_length);
   }
 
  private:
@@ -89,6 +88,8 @@ class TimerWheel {
   static constexpr unsigned slots = 1U << digit_bits;
   static constexpr unsigned levels = 13;  // Enough for `never`.
   static constexpr unsigned prefetch_hops = 6;
+  // Reading this many costs less than waking up only to move them down a level.
+  static constexpr unsigned most_to_scan = 64;
 
   struct Slot {
     Timer** timers = nullptr;
@@ -113,6 +114,18 @@ class TimerWheel {
     }
     timer.further = further;
     maybe_used_[level] |= 1U << digit;
+  }
+
+  static std::uint64_t first_tick(const Slot& slot) noexcept {
+    std::uint64_t first = never;
+    unsigned seen = 0;
+    for (const Timer* timer = *slot.timers; timer != nullptr; timer = timer->next_timer) {
+      if (timer->tick <= slot.start || ++seen > most_to_scan) {
+        return slot.start;
+      }
+      first = std::min(first, timer->tick);
+    }
+    return first;
   }
 
   Slot earliest() noexcept {

@@ -78,6 +78,15 @@ TEST(TimerWheel, FiresEachTimerOnceNeitherEarlyNorATickLate) {
   }
 }
 
+TEST(TimerWheel, AsksForNoWakeUpBeforeAFewDistantTimersAreDue) {
+  TimerWheel wheel;
+  std::array<Timer, 3> timers;
+  wheel.schedule(timers[0], 12'346 * wheel_tick);
+  wheel.schedule(timers[1], 12'345 * wheel_tick);
+  wheel.schedule(timers[2], 12'347 * wheel_tick);
+  EXPECT_EQ(wheel.next_work(), 12'345 * wheel_tick);
+}
+
 TEST(TimerWheel, MovesATimerAtMostOnceForEachLevel) {
   TimerWheel wheel;
   Timer timer;
