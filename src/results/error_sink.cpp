@@ -1,5 +1,6 @@
 #include "results/error_sink.hpp"
 
+#include <cinttypes>
 #include <cstdio>
 #include <string_view>
 #include <utility>
@@ -48,8 +49,15 @@ std::exception_ptr make_error(const Admission& verdict) noexcept {
 
 }  // namespace
 
-ErrorHandler::ErrorHandler(std::string executor, std::function<void(const Failure&)> on_error)
-    : executor_(std::move(executor)), on_error_(std::move(on_error)) {}
+ErrorHandler::ErrorHandler(std::string_view executor, std::function<void(const Failure&)> on_error)
+    : prefix_("bulkhead: executor '" + printable(executor) + "'"), on_error_(std::move(on_error)) {}
+
+ErrorHandler::~ErrorHandler() {
+  if (const std::uint64_t unprinted = unprinted_.load(relaxed); unprinted > 0) {
+    static_cast<void>(std::fprintf(stderr, "%s: %" PRIu64 " more failed since the last line\n",
+                                   prefix_.c_str(), unprinted));
+  }
+}
 
 bool ErrorHandler::wants_failure() noexcept {
   if (on_error_) {
@@ -69,8 +77,8 @@ void ErrorHandler::tell(const Failure& failure) {
     on_error_(failure);
     return;
   }
-  std::string line = "bulkhead: executor '" + printable(executor_) + "', lane '" +
-                     printable(failure.lane) + "': task ended: " + describe(failure);
+  std::string line =
+      prefix_ + ", lane '" + printable(failure.lane) + "': task ended: " + describe(failure);
   if (const std::uint64_t unprinted = unprinted_.exchange(0, relaxed); unprinted > 0) {
     line += " (and " + std::to_string(unprinted) + " more since the last line)";
   }

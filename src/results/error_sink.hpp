@@ -9,20 +9,25 @@
 #include <functional>
 #include <memory>
 #include <string>
+#include <string_view>
 
 namespace bulkhead::detail {
 
 /// An executor's `on_error`, or its stand-in on stderr.
 class ErrorHandler {
  public:
-  ErrorHandler(std::string executor, std::function<void(const Failure&)> on_error);
+  ErrorHandler(std::string_view executor, std::function<void(const Failure&)> on_error);
+  ErrorHandler(const ErrorHandler&) = delete;
+  ErrorHandler& operator=(const ErrorHandler&) = delete;
+  /// Prints the count of failures that no line has told of.
+  ~ErrorHandler();
 
   /// False if a failure would only be counted, so that nobody need build its exception.
   bool wants_failure() noexcept;
   void tell(const Failure& failure);
 
  private:
-  std::string executor_;
+  std::string prefix_;
   std::function<void(const Failure&)> on_error_;
   Atomic<Nanos> next_line_;
   Atomic<std::uint64_t> unprinted_;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <optional>
+#include <sstream>
 #include <string>
 #include <vector>
 
@@ -99,10 +100,15 @@ TEST(OnError, ByDefaultWritesOneLineThatNamesTheLaneAndTheCause) {
   EXPECT_FALSE(mentions(text, {"\x1b"}));
 }
 
-TEST(OnError, ByDefaultLimitsItsRate) {
-  const auto lines = std::ranges::count(stderr_of(2000, throwing), '\n');
-  EXPECT_GE(lines, 1);
-  EXPECT_LT(lines, 200);
+TEST(OnError, ByDefaultLimitsItsRateAndStillCountsEveryFailure) {
+  const std::string text = stderr_of(2000, throwing);
+  EXPECT_LT(std::ranges::count(text, '\n'), 200);
+  int told = 0;
+  std::istringstream words(text);
+  for (std::string word, before; words >> word; before = word) {
+    told += word == "ended:" ? 1 : word == "more" ? std::stoi(before) : 0;
+  }
+  EXPECT_EQ(told, 2000) << text;
 }
 
 }  // namespace
