@@ -22,10 +22,13 @@ void change_terms(LaneCore& lane, Change change) noexcept {
   detail::Aftermath aftermath(lane);
   detail::Section section(aftermath);
   Terms terms = lane.queue.terms();
+  const int slots_before = static_cast<int>(terms.slots);
   change(terms);
   lane.sink->set_slots(static_cast<int>(terms.slots));
   section.set_terms(terms);
-  section.drop_heavier_than(static_cast<int>(terms.slots), Reason::bad_weight);
+  if (static_cast<int>(terms.slots) < slots_before) {
+    section.drop_heavier_than(static_cast<int>(terms.slots), Reason::bad_weight);
+  }
 }
 
 void check_limit(const LaneCore& lane, const std::string& field, std::optional<int> value,
