@@ -2,8 +2,6 @@
 
 #include "platform/sync.hpp"
 
-#include <bulkhead/detail/task.hpp>
-
 #include <sys/mman.h>
 
 #include <new>
@@ -28,7 +26,7 @@ void* map(std::size_t bytes) noexcept {
 }  // namespace
 
 void* allocate_lasting(std::size_t bytes) noexcept {
-  bytes = (bytes + cache_line - 1) / cache_line * cache_line;
+  bytes = lines_for(bytes) * cache_line;
   if (bytes > chunk_bytes / 4) {
     return map(bytes);
   }

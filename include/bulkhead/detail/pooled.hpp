@@ -11,11 +11,11 @@ namespace bulkhead::detail {
 struct Pooled {
   // NOLINTNEXTLINE(misc-new-delete-overloads): its partner is the sized form.
   static void* operator new(std::size_t size) {
-    return fits(size) ? allocate_record(lines(size)) : ::operator new(size);
+    return fits(size) ? allocate_record(lines_for(size)) : ::operator new(size);
   }
   static void operator delete(void* memory, std::size_t size) noexcept {
     if (fits(size)) {
-      free_record(memory, lines(size));
+      free_record(memory, lines_for(size));
     } else {
       ::operator delete(memory);
     }
@@ -29,8 +29,7 @@ struct Pooled {
   }
 
  private:
-  static std::size_t lines(std::size_t size) { return (size + cache_line - 1) / cache_line; }
-  static bool fits(std::size_t size) { return lines(size) <= max_record_lines; }
+  static bool fits(std::size_t size) { return lines_for(size) <= max_record_lines; }
 };
 
 }  // namespace bulkhead::detail

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bulkhead/detail/cache_line.hpp>
 #include <bulkhead/detail/export.hpp>
 
 #include <concepts>
@@ -15,11 +16,10 @@
 // How a callable is stored in a pooled record, and how the library calls it without its type.
 namespace bulkhead::detail {
 
-inline constexpr std::size_t cache_line = 64;
 inline constexpr std::size_t max_record_lines = 8;
 
 template <class Record>
-inline constexpr std::uint8_t lines_of = (sizeof(Record) + cache_line - 1) / cache_line;
+inline constexpr std::uint8_t lines_of = lines_for(sizeof(Record));
 
 BULKHEAD_API void* allocate_record(std::size_t lines);
 BULKHEAD_API void free_record(void* record, std::size_t lines) noexcept;
