@@ -1,80 +1,93 @@
 #include "memory/record_cache.hpp"
 
 #include "memory/lasting.hpp"
-#include "platform/channel.hpp"
 #include "platform/sync.hpp"
 
 #include <algorithm>
+#include <bit>
+#include <cstdint>
 #include <new>
 #include <span>
 #include <utility>
 
 namespace bulkhead::detail {
 
-// A depot never ends, and its queue frees nothing before its own end.
-struct DepotTraits : moodycamel::ConcurrentQueueDefaultTraits {
-  // NOLINTBEGIN(readability-identifier-naming)
-  static constexpr std::size_t BLOCK_SIZE = 128;
-  static constexpr std::size_t INITIAL_IMPLICIT_PRODUCER_HASH_SIZE = 0;
-  // NOLINTEND(readability-identifier-naming)
-  static void* malloc(std::size_t bytes) { return allocate_lasting(bytes); }
-  static void free(void* /*memory*/) {}
-};
-
-using Depot = Channel<void, DepotTraits>;
-
-struct Aside {
+struct RecordCache::Aside {
   Aside* next;
 };
 
 namespace {
 
-// Both are indexed by a record's lines.
-constinit std::array<Atomic<Depot*>, max_record_lines + 1> depots;
-constinit std::array<Atomic<Aside*>, max_record_lines + 1> asides;
+/// Carries one batch of records between threads.
+struct Crate {
+  Atomic<Crate*> below;
+  std::array<void*, RecordCache::batch> records;
+};
 
-// Not a function's static, whose guard is a lock.
-Depot* depot_for(std::size_t lines) noexcept {
-  Depot* depot = depots[lines].load();
-  if (depot != nullptr) {
-    return depot;
+/// A lock-free stack. Crates are never freed, so a thread may read one that another has popped.
+///
+/// A ConcurrentQueue was rejected. Each of its producers keeps the blocks of its own peak, and
+/// reuses none for as long as one consumer stands still in the middle of a dequeue.
+class alignas(cache_line) Crates {
+ public:
+  void push(Crate& crate) noexcept {
+    tsan::release(&crate);
+    Pair old{};
+    do {
+      old = versioned_top();
+      crate.below.store(std::bit_cast<Crate*>(old.first), relaxed);
+    } while (!replace(old, &crate));
   }
-  void* memory = allocate_lasting(sizeof(Depot));
-  if (memory == nullptr) {
-    return nullptr;
+
+  /// Null if there is none.
+  Crate* pop() noexcept {
+    for (;;) {
+      const Pair old = versioned_top();
+      auto* crate = std::bit_cast<Crate*>(old.first);
+      if (crate == nullptr) {
+        return nullptr;
+      }
+      tsan::acquire(crate);
+      if (replace(old, crate->below.load(relaxed))) {
+        return crate;
+      }
+    }
   }
-  auto* fresh = new (memory) Depot;
-  return depots[lines].compare_exchange(depot, fresh) ? fresh : depot;
-}
+
+ private:
+  [[nodiscard]] Pair versioned_top() const noexcept {
+    const std::uint64_t version = top_.second();
+    return {top_.first(), version};
+  }
+  bool replace(Pair old, Crate* top) noexcept {
+    return top_.compare_exchange(old, {std::bit_cast<std::uint64_t>(top), old.second + 1});
+  }
+
+  AtomicPair top_{};  // The top crate, and how often it has changed.
+};
+
+struct Depot {
+  Crates full;
+  Crates empty;
+  Atomic<RecordCache::Aside*> aside;
+};
+
+// Indexed by a record's lines.
+constinit std::array<Depot, max_record_lines + 1> depots;
 
 }  // namespace
 
-struct RecordCache::Tokens {
-  Depot::Producer producer;
-  Depot::Consumer consumer;
-  Aside* adopted = nullptr;
-};
-
-RecordCache::Tokens* RecordCache::tokens() noexcept {
-  if (tokens_ == nullptr) {
-    if (void* memory = allocate_lasting(sizeof(Tokens))) {
-      tokens_ = new (memory) Tokens;
-    }
-  }
-  return tokens_;
-}
-
 void RecordCache::refill(std::size_t lines) {
-  Depot* depot = depot_for(lines);
-  if (depot == nullptr || tokens() == nullptr) {
-    throw std::bad_alloc();
+  Depot& depot = depots[lines];
+  if (Crate* crate = depot.full.pop()) {
+    std::ranges::copy(crate->records, records_.begin());
+    count_ = batch;
+    depot.empty.push(*crate);
+  } else if (adopted_ == nullptr) {
+    adopted_ = depot.aside.exchange(nullptr);
   }
-  count_ = depot->pop(tokens_->consumer, std::span(records_).first(batch));
-  if (count_ == 0 && tokens_->adopted == nullptr) {
-    tokens_->adopted = asides[lines].exchange(nullptr);
-  }
-  while (count_ < batch && tokens_->adopted != nullptr) {
-    records_[count_++] = std::exchange(tokens_->adopted, tokens_->adopted->next);
+  while (count_ < batch && adopted_ != nullptr) {
+    records_[count_++] = std::exchange(adopted_, adopted_->next);
   }
   if (count_ == 0) {
     auto* fresh = static_cast<std::byte*>(allocate_lasting(batch * lines * cache_line));
@@ -93,17 +106,22 @@ void RecordCache::refill(std::size_t lines) {
 void RecordCache::spill(std::size_t lines) noexcept {
   count_ -= batch;
   const auto surplus = std::span(records_).subspan(count_, batch);
-  Depot* depot = depot_for(lines);
-  if (depot == nullptr || tokens() == nullptr || !depot->push(tokens_->producer, surplus)) {
-    for (void* record : surplus) {
-      put_aside(record, lines);
+  Crate* crate = depots[lines].empty.pop();
+  if (crate == nullptr) {
+    void* memory = allocate_lasting(sizeof(Crate));
+    if (memory == nullptr) {
+      std::ranges::for_each(surplus, [&](void* record) { put_aside(record, lines); });
+      return;
     }
+    crate = new (memory) Crate;
   }
+  std::ranges::copy(surplus, crate->records.begin());
+  depots[lines].full.push(*crate);
 }
 
 void RecordCache::put_aside(void* record, std::size_t lines) noexcept {
-  auto* aside = new (record) Aside{asides[lines].load()};
-  while (!asides[lines].compare_exchange(aside->next, aside)) {
+  auto* aside = new (record) Aside{depots[lines].aside.load()};
+  while (!depots[lines].aside.compare_exchange(aside->next, aside)) {
   }
 }
 

@@ -21,6 +21,11 @@ namespace bulkhead::detail {
 /// peak.
 class RecordCache {
  public:
+  struct Aside;
+
+  // Large enough that the depot's atomics and cache misses come to under a nanosecond a record.
+  static constexpr std::size_t batch = 128;
+
   [[nodiscard]] bool empty() const noexcept { return count_ == 0; }
   /// Throws `std::bad_alloc`.
   void refill(std::size_t lines);
@@ -41,8 +46,9 @@ class RecordCache {
     for (std::size_t line = 0; line < lines; ++line) {
       static_cast<volatile std::byte*>(record)[line * cache_line] = {};
     }
-    ASAN_POISON_MEMORY_REGION(static_cast<std::byte*>(record) + sizeof(Task),
-                              lines * cache_line - sizeof(Task));
+    ASAN_POISON_MEMORY_REGION(
+        static_cast<std::byte*>(record) + sizeof(void*),  // An `Aside` may go there.
+        lines * cache_line - sizeof(void*));
     records_[count_++] = record;
     if (count_ == records_.size()) [[unlikely]] {
       spill(lines);
@@ -53,10 +59,6 @@ class RecordCache {
   static void put_aside(void* record, std::size_t lines) noexcept;
 
  private:
-  struct Tokens;
-
-  // Large enough that the depot's atomics and cache misses come to under a nanosecond a record.
-  static constexpr std::size_t batch = 128;
   // A record was last read on a worker's core. Asking for it this many tasks ahead hides the miss.
   static constexpr std::size_t lookahead = 12;
 
@@ -69,10 +71,9 @@ class RecordCache {
   }
 
   void spill(std::size_t lines) noexcept;
-  Tokens* tokens() noexcept;
 
   std::size_t count_ = 0;
-  Tokens* tokens_ = nullptr;
+  Aside* adopted_ = nullptr;
   std::array<void*, batch + batch / 2> records_;
 };
 

@@ -3,6 +3,8 @@
 #include "platform/clock.hpp"
 #include "platform/tsan.hpp"
 
+#include <bulkhead/detail/cache_line.hpp>
+
 #include <atomic>
 #include <cstdint>
 #include <mutex>
@@ -163,6 +165,15 @@ class alignas(16) AtomicPair {
 void futex_wait(const void* address, std::uint32_t expected, Nanos until) noexcept;
 /// Harmless on memory that has since been freed or reused.
 void futex_wake(const void* address, int threads) noexcept;
+
+/// A `light_fence` in one thread and a `heavy_fence` in another order as two full fences would. The
+/// first costs nothing. The second interrupts every CPU that is running this process.
+inline void light_fence() noexcept { std::atomic_signal_fence(sequential); }
+void heavy_fence() noexcept;
+/// Sets them up, which takes some milliseconds if the process has threads and never did so before.
+void enable_heavy_fences() noexcept;
+/// False if the system refuses them, and then nobody may rely on a light one.
+bool has_heavy_fences() noexcept;
 
 inline void cpu_relax() noexcept {
 #if defined(__x86_64__)

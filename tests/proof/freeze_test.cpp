@@ -1,6 +1,9 @@
 // The lock-free promise, with threads stopped by a signal at whatever instruction they have
 // reached.
 
+#include "memory/lasting.hpp"
+
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <latch>
@@ -141,6 +144,41 @@ TEST(FrozenSubmitter, HoldsUpNobodyInALaneWithItsOwnWorkers) { freeze_a_submitte
 TEST(FrozenSubmitter, HoldsUpNobodyInALaneThatBorrowsSome) { freeze_a_submitter(1); }
 
 TEST(FrozenSubmitter, HoldsUpNobodyInALaneThatBorrowsAll) { freeze_a_submitter(0); }
+
+// Takes enough records, and gives them back, that they go through the depot.
+void churn_records() {
+  std::array<void*, 1024> records{};
+  std::ranges::generate(records, [] { return detail::allocate_record(1); });
+  std::ranges::for_each(records, [](void* record) { detail::free_record(record, 1); });
+}
+
+TEST(FrozenSubmitter, DoesNotMakeTheRecordPoolGrow) {
+  if (under_tsan) {
+    GTEST_SKIP() << "ThreadSanitizer's 16-byte atomics take a lock, which a frozen thread may hold";
+  }
+  Freezer freezer;
+  std::latch chosen(1);
+  const std::jthread submitter([&](const std::stop_token& stop) {
+    freezer.choose_this_thread();
+    chosen.count_down();
+    while (!stop.stop_requested()) {
+      churn_records();
+    }
+  });
+  chosen.wait();
+  int gaps = 0;
+  EXPECT_TRUE(freezer.freeze(freezes / 4, [&](int /*round*/) {
+    churn_records();
+    churn_records();
+    // Lasting memory is handed out in order, so any that the pool took would lie between these.
+    auto* before = static_cast<std::byte*>(detail::allocate_lasting(1));
+    for (int round = 0; round < 40; ++round) {
+      churn_records();
+    }
+    gaps += detail::allocate_lasting(1) == before + detail::cache_line ? 0 : 1;
+    return gaps <= 1;  // These two may also straddle the end of a chunk.
+  }));
+}
 
 // A task that posts its successor while there is fuel, and so keeps a worker running.
 struct Chain {

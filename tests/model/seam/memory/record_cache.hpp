@@ -16,12 +16,9 @@ class RecordCache {
   static void* take(std::size_t lines) { return model::allocate(lines * cache_line); }
 
   static void put(void* record, std::size_t lines) noexcept {
-    auto* task = static_cast<Task*>(record);
-    const std::uint64_t label = task->label;  // A stats reader may still load it.
     model::require(std::memcmp(record, &model::destroyed, sizeof(model::destroyed)) != 0,
                    "a record was freed twice");
     std::memset(record, model::poison, lines * cache_line);
-    task->label = label;
   }
   static void put_aside(void* record, std::size_t lines) noexcept { put(record, lines); }
 };
