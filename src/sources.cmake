@@ -16,11 +16,13 @@ set(bulkhead_sources
   lane/expiry.cpp
   lane/lane_core.cpp
   lane/notifier.cpp
+  lane/patrol.cpp
   lane/permits.cpp
   lane/section.cpp
   lane/serving.cpp
   lane/stall.cpp
   lane/team.cpp
+  lane/timing.cpp
   lane/watched.cpp
   memory/lasting.cpp
   memory/record_cache.cpp
@@ -28,9 +30,10 @@ set(bulkhead_sources
   metrics/histogram.cpp
   metrics/hot_keys.cpp
   platform/cpus.cpp
-  platform/futex.cpp
   platform/scheduling.cpp
+  platform/sync.cpp
   platform/thread.cpp
+  queue/progress.cpp
   results/error_sink.cpp
   results/promise.cpp
   routing/partitioners.cpp

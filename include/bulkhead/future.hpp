@@ -83,8 +83,9 @@ class [[nodiscard]] Future {
   }
 
   /// Hands `callback` this future once it is ready: at once if it already is, and otherwise on the
-  /// thread that ends the task. That is its worker; the caller of `reset`, `dispose`,
-  /// `request_stop` or a permit's `release`; or, when time ends it, the executor's notifier.
+  /// thread that ends the task. That is its worker; the caller of `reset`, `dispose`, `shutdown`,
+  /// `set_limits`, `resume`, `request_stop` or a permit's `release`; or, when time ends it, the
+  /// executor's notifier.
   /// What the callback throws is discarded. So that a chain of ready futures cannot overflow the
   /// stack, a callback nested 8 deep runs when the one around it returns.
   template <class Callback>

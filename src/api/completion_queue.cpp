@@ -87,7 +87,7 @@ class CompletionChannel {
         }
       } else {
         const auto room = std::span(buffer_).first(std::min(due_, buffer_.size()));
-        popped_ = room.first(queue_.pop(consumer_, room));
+        popped_ = room.first(queue_.pop(room));
       }
     }
     Completion* completion = popped_.front();
@@ -102,7 +102,6 @@ class CompletionChannel {
   Atomic<std::size_t> outstanding_;
 
   // Only the loop touches these.
-  Channel<Completion>::Consumer consumer_;
   std::size_t due_ = 0;
   std::array<Completion*, 64> buffer_{};
   std::span<Completion*> popped_;

@@ -32,7 +32,7 @@ template <class Find>
 // The common case calls nothing, so it saves no registers.
 [[gnu::always_inline]] inline Reason prepare_routed(Submission& submission, std::size_t lines) {
   ThreadContext* context = ThreadContext::existing();
-  if (submission.options != nullptr || context == nullptr || tsan::present()) [[unlikely]] {
+  if (submission.options != nullptr || context == nullptr || tsan::is_outside()) [[unlikely]] {
     return prepare_in_full(submission, lines, [](Submission& any) { return check(any); });
   }
   RecordCache& cache = context->cache(lines);

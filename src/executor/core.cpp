@@ -33,7 +33,7 @@ std::shared_ptr<Core> Core::create(const Options& options) {
 }
 
 Core::Core(const Options& options, std::span<const int> shares)
-    : Host(options, shares),
+    : Host(options, lane_count(options), shares),
       dispatcher(options, partition_count(options)),
       registration(options.name),
       crew(*this, options) {
@@ -56,6 +56,7 @@ Core::Core(const Options& options, std::span<const int> shares)
 Core::~Core() { stop_threads(); }
 
 void Core::start_threads(const Options& options) {
+  enable_heavy_fences();
   // Short slices, so that CPU-bound workers make no timer late.
   timekeeper_thread_.emplace(registration.name(), "timer", std::nullopt, [this] {
     set_slice(short_slice);

@@ -57,8 +57,7 @@ std::optional<std::uint64_t> wait_for_lane(LaneCore& lane, Quiet quiet, Nanos un
 
 // A task may post to a lane that has already been seen quiet. Marks only grow, so if a second pass
 // finds every lane quiet with the same total, nothing happened anywhere between the two.
-bool wait_until_quiet(std::span<const std::unique_ptr<LaneCore>> lanes, Quiet quiet, Nanos until,
-                      bool on_notifier) noexcept {
+bool wait_until_quiet(Lanes lanes, Quiet quiet, Nanos until, bool on_notifier) noexcept {
   finish_deferred_grants();
   for (std::optional<std::uint64_t> previous;;) {
     std::uint64_t total = 0;

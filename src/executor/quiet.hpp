@@ -16,7 +16,6 @@ enum class Quiet : std::uint8_t {
 
 /// Waits until all of `lanes` are quiet at one moment. False if `until` came first. The notifier's
 /// thread says so, and goes on serving the notifier meanwhile.
-bool wait_until_quiet(std::span<const std::unique_ptr<LaneCore>> lanes, Quiet quiet, Nanos until,
-                      bool on_notifier = false) noexcept;
+bool wait_until_quiet(Lanes lanes, Quiet quiet, Nanos until, bool on_notifier = false) noexcept;
 
 }  // namespace bulkhead::detail

@@ -28,7 +28,7 @@ namespace {
 // Made before any task is dropped, so that all lanes are dealt with before any callback runs.
 class Aftermaths {
  public:
-  explicit Aftermaths(const std::vector<std::unique_ptr<LaneCore>>& lanes) {
+  explicit Aftermaths(Lanes lanes) {
     for (const auto& lane : lanes) {
       each_.emplace_back(*lane);
     }
@@ -54,7 +54,7 @@ void close_door(LaneCore& lane, Section& section, bool to_follow_ups) noexcept {
 }
 
 // Only one lane's, because what it drops may set tasks going that release other permits.
-std::size_t drop_blocked_by_permits(const std::vector<std::unique_ptr<LaneCore>>& lanes) noexcept {
+std::size_t drop_blocked_by_permits(Lanes lanes) noexcept {
   for (const auto& lane : lanes) {
     if (const std::int64_t held = lane->ledger.held_by_permits(); held > 0) {
       Aftermath aftermath(*lane);

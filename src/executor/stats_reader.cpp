@@ -142,10 +142,13 @@ void StatsReader::read_lane(LaneStats& stats, LaneCore& lane, Memory& memory, Na
   stats.overrunning = static_cast<std::uint64_t>(counters.overrunning.load(relaxed));
   stats.parks = counters.parks.load(relaxed);
   stats.wakeups = counters.wakeups.load(relaxed);
-  stats.hottest_key_share = lane.hot_keys.top_share();
+  stats.hottest_key_share = lane.hot_keys.top_share(time);
 
-  // If its workers are stuck, nobody else would bring the rate back after a fast stream.
-  if (seen_for > 0 || memory.oldest_running > millisecond) {
+  // If its workers are stuck, or it has only permits, nobody else would bring the rate back after
+  // a fast stream.
+  if (lane.sample_shift.load(relaxed) != 0 &&
+      (seen_for > 0 || memory.oldest_running > millisecond ||
+       lane.sampler.update(time, lane.queue.progress().head) == 0)) {
     lane.sample_shift.store(0, relaxed);
   }
 }

@@ -17,7 +17,6 @@ namespace bulkhead::detail {
 /// Turns an executor's live counters into `Stats`. Only readers take its lock.
 class StatsReader {
  public:
-  using Lanes = std::span<const std::unique_ptr<LaneCore>>;
   enum class Since : std::uint8_t { construction, reset };
 
   /// Fills in the lanes, `uptime` and `bad_routes`, which it is given as a total.

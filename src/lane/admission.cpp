@@ -3,6 +3,7 @@
 #include "lane/section.hpp"
 #include "lane/stall.hpp"
 #include "platform/extremes.hpp"
+#include "waiting/patience.hpp"
 
 #include <algorithm>
 #include <memory>
@@ -33,17 +34,19 @@ bool waits_for_room(const Submission& submission) noexcept {
   if (submission.key != nullptr) {
     submission.lane->hot_keys.add(submission.key->text(), shift, time);
   }
-  const Label label(weight, shift, time);
-  if (!waits_for_room(submission)) {  // Or else it has no place yet.
-    submission.lane->arrivals.note(submission.place, label);
-  }
-  return label;
+  return {weight, shift, time};
 }
 
 [[gnu::always_inline]] inline Label label_for(const Submission& submission, int weight,
                                               ThreadContext& context) noexcept {
   const unsigned shift = submission.lane->sample_shift.load(relaxed);
   return context.one_in(shift) ? sample(submission, weight, shift) : Label(weight);
+}
+
+[[gnu::always_inline]] inline Reason publish_task(Submission& submission, Task& entry) noexcept {
+  const Label label = Label::of(entry);
+  submission.lane->arrivals.note(submission.place, label);
+  return publish(submission, label.weight(), &entry);
 }
 
 [[gnu::always_inline]] inline Admission accept(const Submission& submission) noexcept {
@@ -97,7 +100,7 @@ class Attempt {
 
   void set_alarm() const noexcept {
     // If the token was stopped just before the entry was published, its callback found nothing.
-    lane_.host.timekeeper.arm(lane_, options_.stop.stop_requested() ? 0 : ring_by_);
+    lane_.arm(options_.stop.stop_requested() ? 0 : ring_by_);
   }
 
  private:
@@ -110,22 +113,19 @@ class Attempt {
         ring_by_ = watched->start_by == never ? never : alarm_time(time, watched->start_by);
       }
     }
-    return publish(submission_, options_.weight, &entry_);
+    return publish_task(submission_, entry_);
   }
 
   Reason try_again() noexcept {
     const Reason reason = find_place(submission_, options_.weight);
-    if (reason != Reason::none) {
-      return reason;
-    }
-    lane_.arrivals.note(submission_.place, Label::of(entry_));
-    return try_place();
+    return reason == Reason::none ? try_place() : reason;
   }
 
   Reason wait_for_room(Label label) noexcept {
     lane_.offer_work(FairShare::Line::quiet);  // For the earlier tasks of a bulk.
     const Nanos until = std::min(after(now(), options_.wait_for_room.value_or(Duration()).count()),
                                  deadline_of(options_));
+    // This may run callbacks, whose own submissions end the `Visit`. A worker needs none.
     std::optional<Stall> stall;
     if (Worker* worker = Frame::worker_of(&lane_.host)) {
       if (stall.emplace(*worker, &lane_, Stall::Room{options_.weight, until != never}).hopeless()) {
@@ -134,6 +134,7 @@ class Attempt {
       }
     }
     WaitingRoom::Turn turn(lane_.room, options_.stop);
+    lane_.queue.recall_lease();  // Its holder tells nobody of room, and no new one starts now.
     while (turn.wait(
         until, [this] { return find_place(submission_, options_.weight) != Reason::queue_full; })) {
       if (label.timed()) {
@@ -189,9 +190,7 @@ Reason publish_after_lost_race(Submission& submission, int weight, Task* entry) 
   constexpr Nanos first_wait = 2 * microsecond;
   constexpr Nanos longest_wait = 8 * microsecond;
   for (Nanos wait = first_wait;; wait = std::min(2 * wait, longest_wait)) {
-    for (const Nanos until = now() + wait; now() < until;) {
-      cpu_relax();
-    }
+    busy_wait(now(), wait);
     const Reason reason = find_place(submission, weight);
     if (reason != Reason::none || submission.lane->queue.publish(submission.place, weight, entry)) {
       return reason;
@@ -242,13 +241,13 @@ Admission commit_with_options(Submission& submission, Task& task, bool is_permit
 Admission commit(Submission& submission, Task& task) {
   LaneCore& lane = *submission.lane;
   if (submission.options != nullptr || lane.watches_all || task.ops->needs_token ||
-      tsan::present()) {
+      tsan::is_outside()) {
     return commit_with_options(submission, task, false);
   }
   ThreadContext& context = *submission.context;
   label_for(submission, 1, context).attach_to(task);
   const Visit visit(&context, &lane.host);
-  if (const Reason reason = publish(submission, 1, &task); reason != Reason::none) [[unlikely]] {
+  if (const Reason reason = publish_task(submission, task); reason != Reason::none) [[unlikely]] {
     return count_refusal(submission, reason, true);
   }
   return accept(submission);

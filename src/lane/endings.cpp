@@ -34,9 +34,7 @@ void finish_grant(Watched& watched) noexcept {
     follow_up(*future_of(*watched.task), watched.announced.value_or(0));
     leave(*future_of(*watched.task));
   }
-  if (watched.owners.fetch_sub(1) == 1) {
-    watched.destroy();
-  }
+  watched.leave_permit();
 }
 
 void finish_overrun(Watched& watched) noexcept {

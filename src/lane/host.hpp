@@ -19,8 +19,11 @@ namespace bulkhead::detail {
 class Host : public std::enable_shared_from_this<Host> {
  public:
   /// `shares` has an entry for each lane, or none if there are no shared workers.
-  Host(const Options& options, std::span<const int> shares)
-      : context(options.context), shared_workers(options.shared_workers), fair_share(shares) {}
+  Host(const Options& options, std::size_t lanes, std::span<const int> shares)
+      : context(options.context),
+        shared_workers(options.shared_workers),
+        fair_share(shares),
+        timekeeper(alarms_of_a_lane * lanes + alarms_of_its_own) {}
   Host(const Host&) = delete;
   Host& operator=(const Host&) = delete;
   virtual ~Host() = default;
@@ -43,6 +46,9 @@ class Host : public std::enable_shared_from_this<Host> {
   Notifier notifier{timekeeper, quiet_parker};
 
  private:
+  static constexpr std::size_t alarms_of_a_lane = 2;   // Its timers and its patrol.
+  static constexpr std::size_t alarms_of_its_own = 2;  // The lobby and the notifier.
+
   Atomic<std::int64_t> late_permits_;
 };
 

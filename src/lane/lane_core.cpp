@@ -16,7 +16,8 @@ void Host::add_late_permits(std::int64_t weight) noexcept {
 
 LaneCore::LaneCore(Host& owner, const LaneSpec& settings, Terms terms,
                    std::shared_ptr<ErrorHandler> handler)
-    : host(owner),
+    : Alarm(owner.timekeeper),
+      host(owner),
       spec(settings),
       watches_all(spec.max_wait != never || host.context.capture),
       queue(terms, static_cast<std::size_t>(spec.most_slots) + spec.most_places),

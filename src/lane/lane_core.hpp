@@ -2,9 +2,11 @@
 
 #include "lane/host.hpp"
 #include "lane/ledger.hpp"
+#include "lane/patrol.hpp"
 #include "metrics/arrivals.hpp"
 #include "metrics/counters.hpp"
 #include "metrics/hot_keys.hpp"
+#include "metrics/sampler.hpp"
 #include "queue/backlog.hpp"
 #include "queue/lane_queue.hpp"
 #include "results/error_sink.hpp"
@@ -16,6 +18,7 @@
 
 #include <cstddef>
 #include <memory>
+#include <span>
 #include <string>
 
 namespace bulkhead::detail {
@@ -51,7 +54,6 @@ class LaneCore final : public Timekeeper::Alarm {
   }
 
   [[nodiscard]] bool has_runnable() const noexcept {
-    // In this order, because a task moves from the ring to the backlog.
     return queue.has_runnable() || backlog.has_ready();
   }
 
@@ -114,8 +116,10 @@ class LaneCore final : public Timekeeper::Alarm {
   LaneQueue queue;
   alignas(cache_line) Ledger ledger;
   Atomic<Nanos> borrowed;  ///< From shared workers.
+  LaneSampler sampler;
   alignas(2 * cache_line) Parker parker;
   Atomic<bool> scouting;  ///< A worker is about to look for weighted tasks to help.
+  Patrol patrol{host.timekeeper, *this};
   alignas(cache_line) WaitingRoom room;
   Parker standby;  ///< Where spare workers wait.
 
@@ -137,5 +141,7 @@ class LaneCore final : public Timekeeper::Alarm {
   void find_worker(Parker::State idle, FairShare::Line line) noexcept;
   Nanos ring(Nanos time) noexcept override;
 };
+
+using Lanes = std::span<const std::unique_ptr<LaneCore>>;
 
 }  // namespace bulkhead::detail

@@ -27,7 +27,7 @@ void Notifier::hand_over(TaskList& ended, Nanos time) noexcept {
   }
   parker_.notify();
   also_rouse_.notify_all();
-  timekeeper_.arm(*this, time + longest_delay);
+  arm(time + longest_delay);
 }
 
 Nanos Notifier::ring(Nanos time) noexcept {

@@ -15,7 +15,7 @@ class Notifier final : Timekeeper::Alarm {
  public:
   /// `also_rouse` is where the notifier's thread sleeps when it is ending an abandoned executor.
   Notifier(Timekeeper& timekeeper, Parker& also_rouse) noexcept
-      : timekeeper_(timekeeper), also_rouse_(also_rouse) {}
+      : Alarm(timekeeper), also_rouse_(also_rouse) {}
 
   /// For the timekeeper. It empties `ended`.
   void hand_over(TaskList& ended, Nanos time) noexcept;
@@ -29,7 +29,6 @@ class Notifier final : Timekeeper::Alarm {
   Nanos ring(Nanos time) noexcept override;
   Watched* next() noexcept;
 
-  Timekeeper& timekeeper_;
   Parker& also_rouse_;
   Parker parker_;
   Atomic<bool> has_work_;

@@ -2,6 +2,8 @@
 
 #include "lane/admission.hpp"
 #include "lane/section.hpp"
+#include "lane/timing.hpp"
+#include "results/promise.hpp"
 
 #include <memory>
 #include <new>
@@ -48,6 +50,30 @@ std::uint64_t ticket_of(const Submission& submission) noexcept {
   return std::optional<Permit>(std::in_place, lane, weight, ticket_of(submission), timer);
 }
 
+bool is_bound_by_time(const Submission& submission) noexcept {
+  const TaskOptions* options = submission.options;
+  return submission.lane->spec.max_wait != never ||
+         (options != nullptr && (options->max_wait || options->timeout || options->deadline));
+}
+
+// As `try_acquire`, but a lane with no slot free counts no refusal.
+bool grant_at_once(Submission submission, PermitRequest& request) noexcept {
+  const int weight = weight_of(submission);
+  submission.mode = Submission::Mode::slot_or_nothing;
+  if (is_bound_by_time(submission) || find_place(submission, weight) != Reason::none ||
+      publish(submission, weight, nullptr) != Reason::none) {
+    return false;
+  }
+  LaneCore& lane = *submission.lane;
+  if (const unsigned shift = lane.sample_shift.load(relaxed); submission.context->one_in(shift)) {
+    const Nanos time = now();
+    note_grant(lane, Label(weight, shift, time), time);
+  }
+  request.store([&] { return *hand_out(submission, weight, nullptr); });
+  request.phase = phase::ready | phase::task_left;  // No other thread knows of it.
+  return true;
+}
+
 [[gnu::noinline]] std::optional<Permit> try_acquire_with_limit(Submission& submission, int weight) {
   LaneCore& lane = *submission.lane;
   WatchedOwner timer(&Watched::make(lane, nullptr));
@@ -81,6 +107,13 @@ std::uint64_t ticket_of(const Submission& submission) noexcept {
   }
 }
 
+// At high rates, permits are measured as seldom as tasks are.
+bool is_sampled(const LaneCore& lane) noexcept {
+  const unsigned shift = lane.sample_shift.load(relaxed);
+  ThreadContext* context = shift != 0 ? ThreadContext::existing() : nullptr;
+  return context == nullptr || context->one_in(shift);
+}
+
 // False if its timeout has already taken the slots back.
 bool free_in(Section& section, LaneCore& lane, const Grant& grant) noexcept {
   if (grant.timer != nullptr) {
@@ -91,10 +124,12 @@ bool free_in(Section& section, LaneCore& lane, const Grant& grant) noexcept {
     lane.counters.note_end(grant.weight);
   }
   section.pull_through(grant.ticket);
-  const Nanos time = now();
-  DrainRate& rate = lane.counters.drain_rate;
-  rate.note(time, lane.queue.progress().released + grant.weight,
-            std::max<Nanos>(time - rate.last_activity(), 1));
+  if (is_sampled(lane)) {
+    const Nanos time = now();
+    DrainRate& rate = lane.counters.drain_rate;
+    rate.note(time, lane.queue.progress().released + grant.weight,
+              std::max<Nanos>(time - rate.last_activity(), 1));
+  }
   section.free(grant.weight);
   return true;
 }
@@ -110,8 +145,8 @@ bool free_in(Section& section, LaneCore& lane, const Grant& grant) noexcept {
   if (held) {
     enter_return(lane, grant.weight);
   }
-  if (grant.timer != nullptr && grant.timer->owners.fetch_sub(1) == 1) {
-    grant.timer->destroy();
+  if (grant.timer != nullptr) {
+    grant.timer->leave_permit();
   }
 }
 
@@ -137,6 +172,9 @@ Future<Permit> acquire(Submission& submission) {
   submission.context = &ThreadContext::get();
   std::unique_ptr<PermitRequest, FreeRequest> request(
       new (allocate_record(PermitRequest::operations.lines)) PermitRequest);
+  if (grant_at_once(submission, *request)) {
+    return {{lane.spec.name, Reason::none}, request.release(), {&lane.host, &lane}};
+  }
   submission.in_bulk = true;  // It needs no worker.
   const Admission admission = commit_with_options(submission, *request, true);
   if (!admission) {
@@ -151,7 +189,9 @@ Future<Permit> acquire(Submission& submission) {
 void release(Grant& grant) noexcept {
   LaneCore& lane = *std::exchange(grant.lane, nullptr);
   const int weight = grant.weight;
-  lane.note_peaks();
+  if (is_sampled(lane)) {
+    lane.note_peaks();
+  }
   if (grant.timer == nullptr) [[likely]] {
     lane.counters.note_end(weight);
     if (const auto next = lane.queue.free_permit(weight, grant.ticket);

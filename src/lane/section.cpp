@@ -1,5 +1,6 @@
 #include "lane/section.hpp"
 
+#include "lane/timing.hpp"
 #include "queue/label.hpp"
 #include "results/promise.hpp"
 
@@ -21,7 +22,7 @@ Section::~Section() {
   grant_all();
   backlog_.close();
   lane_.mutex.unlock();
-  lane_.host.timekeeper.arm(lane_, ring_by_);
+  lane_.arm(ring_by_);
   lane_.offer_work(FairShare::Line::backlog);
   lane_.room.notify();
 }
@@ -156,14 +157,12 @@ void Section::grant_permit(Watched& watched) noexcept {
   }
   TimerWheel::cancel(watched);
   const Label label = Label::of(watched);
-  const Nanos time = now();
-  lane_.counters.drain_rate.note_activity(time);
   if (label.timed()) {
-    lane_.counters.queue_wait.add(label.age(time), label.shift());
+    note_grant(lane_, label, now());
   }
   if (watched.has_run_limit()) {
     watched.owners.store(2, relaxed);
-    start_timer(watched, time);
+    start_timer(watched, now());
   }
   auto& state = static_cast<ResultState<Permit>&>(*watched.task);
   state.store([&] {

@@ -3,6 +3,7 @@
 #include "lane/context_scope.hpp"
 #include "lane/endings.hpp"
 #include "lane/section.hpp"
+#include "lane/timing.hpp"
 #include "results/promise.hpp"
 
 #include <algorithm>
@@ -14,31 +15,9 @@
 namespace bulkhead::detail {
 namespace {
 
-// While tasks are sampled, peaks are too: looking reads the submitters' cache lines.
-constexpr unsigned peak_sample_shift = 2;
-
-void note_run(LaneCore& lane, Worker& worker, Label label, Nanos start) noexcept {
-  const Nanos end = now();
-  const Nanos run_time = end - start;
-  Counters& counters = lane.counters;
-  counters.run_time.add(run_time, label.shift());
-  counters.drain_rate.note(end, lane.queue.progress().released + label.weight(),
-                           std::max<Nanos>(run_time, 1));
-  if (label.shift() == 0 || worker.context->one_in(peak_sample_shift)) {
-    lane.note_peaks();
-  }
-  worker.running_since.store(Worker::not_timed, relaxed);
-  worker.last_run_time = run_time;
-  worker.last_end = end;
-  const unsigned shift = worker.sampler.after_sample(end, run_time, worker.tasks.load(relaxed));
-  if (lane.sample_shift.load(relaxed) != shift) {
-    lane.sample_shift.store(shift, relaxed);
-  }
-}
-
 // Only workers that the lane's other slots cannot need, so that helping never holds a task back.
 int helper_seats(const LaneCore& lane, const Worker& worker, int weight) noexcept {
-  if (weight == 1 || worker.index < 0) {
+  if (weight == 1 || worker.is_shared()) {
     return 0;
   }
   const int other_slots = static_cast<int>(lane.queue.terms().slots) - weight;
@@ -49,12 +28,7 @@ int helper_seats(const LaneCore& lane, const Worker& worker, int weight) noexcep
 std::exception_ptr run_body(LaneCore& lane, Worker& worker, Task& task, Label label,
                             const std::stop_token* token) noexcept {
   const int seats = helper_seats(lane, worker, label.weight());
-  const Nanos start = label.timed() ? now() : 0;
-  if (label.timed()) {
-    lane.counters.queue_wait.add(label.age(start), label.shift());
-    lane.counters.drain_rate.note_activity(start);
-    worker.running_since.store(start, relaxed);
-  }
+  const Nanos start = label.timed() ? note_start(lane, worker, label) : 0;
   if (seats > 0) {
     worker.team.open(seats);
     if (!lane.scouting.load()) {
@@ -129,7 +103,7 @@ Nanos enlist(LaneCore& lane, Worker& worker, Watched& watched) noexcept {
     }
   }
   if (!lane.rings_by(limit)) {
-    lane.host.timekeeper.arm(lane, alarm_time(recently(), limit));
+    lane.arm(alarm_time(recently(), limit));
   }
   if (watched.has_token() && lane.host.grace_over.load()) {
     watched.extras->source.request_stop();
@@ -208,7 +182,7 @@ std::optional<int> run_watched(LaneCore& lane, Worker& worker, Watched& watched,
 bool free_and_take_locked(LaneCore& lane, const Worker& worker, int weight, Entry& entry) noexcept {
   for (;; weight = 0) {
     // The lock's holder may be frozen. A lane may keep only the shared workers that hold its slots.
-    if (worker.index >= 0 || weight > 0) {
+    if (!worker.is_shared() || weight > 0) {
       lane.mutex.lock();
     } else if (!lane.mutex.try_lock()) {
       return false;

@@ -3,6 +3,7 @@
 #include "lane/lane_core.hpp"
 #include "lane/worker.hpp"
 #include "queue/label.hpp"
+#include "queue/lease.hpp"
 
 #include <cstddef>
 #include <exception>
@@ -31,16 +32,22 @@ void fail(LaneCore& lane, Task& task, std::exception_ptr thrown) noexcept;
   return step == LaneQueue::Step::took;
 }
 
-/// As `execute`, with a short way for a posted task of weight 1 that is not timed.
-[[gnu::always_inline]] inline int run_entry(LaneCore& lane, Worker& worker,
-                                            const Entry& entry) noexcept {
-  Task& task = *entry.task;
+/// Posted, of weight 1 and not timed.
+[[gnu::always_inline]] inline bool is_bare(const Task& task) noexcept {
+  return Label::of(task).is_bare() && task.ops->run != nullptr &&
+         task.ops->destroy_result == nullptr;
+}
+
+[[gnu::always_inline]] inline void note_begun(Worker& worker, int weight) noexcept {
+  worker.tasks.store(worker.tasks.load(relaxed) + 1, relaxed);
+  worker.held = weight;
+  worker.unsettled += weight;
+}
+
+/// As `execute`, for a bare task.
+[[gnu::always_inline]] inline int execute_bare(LaneCore& lane, Worker& worker,
+                                               Task& task) noexcept {
   const TaskOps& ops = *task.ops;
-  worker.held = entry.weight;
-  worker.unsettled += entry.weight;
-  if (ops.run == nullptr || ops.destroy_result != nullptr || !Label::of(task).is_bare()) {
-    return execute(lane, worker, entry);
-  }
   std::exception_ptr thrown;
   try {
     ops.run(task, nullptr);
@@ -54,23 +61,71 @@ void fail(LaneCore& lane, Task& task, std::exception_ptr thrown) noexcept;
   return 0;
 }
 
+/// Where a worker stands between two tasks.
+struct Stride {
+  std::size_t count = 0;  ///< Of the tasks that it has run.
+  int to_free = 0;
+  bool goes_on = true;
+  Task* taken = nullptr;  ///< One of weight 1 that it has yet to run.
+};
+
+/// After a bare task: runs those that follow it under a lease, if it can get one.
+template <class CarryOn>
+[[gnu::noinline]] Stride serve_leased(LaneCore& lane, Worker& worker, std::size_t count,
+                                      CarryOn carry_on) noexcept {
+  Lease lease(lane.queue);
+  Task* task = lease.begin();
+  if (task == nullptr) {
+    return {.count = count, .to_free = 1};
+  }
+  lane.room.notify();
+  lane.offer_work(FairShare::Line::backlog);
+  if (!lane.room.empty()) {  // One that joins the line later recalls the lease.
+    lease.end();
+  }
+  for (; task != nullptr && is_bare(*task); task = lease.next()) {
+    note_begun(worker, 1);
+    const int to_free = execute_bare(lane, worker, *task);
+    if (const bool goes_on = carry_on(++count, false); !goes_on || to_free == 0) [[unlikely]] {
+      return {count, to_free, goes_on};
+    }
+  }
+  return {.count = count, .to_free = task == nullptr ? 1 : 0, .taken = task};
+}
+
 /// Runs `entry` and the tasks after it, while there are any and `carry_on(count, contended)`.
 /// Returns how many it ran. If it stops early, the caller must see to what is left.
 template <class CarryOn>
 [[gnu::always_inline]] inline std::size_t serve(LaneCore& lane, Worker& worker, Entry entry,
                                                 CarryOn carry_on) noexcept {
+  // A lease costs two more atomic writes, which a shorter run of bare tasks would not pay back.
+  constexpr int run_before_lease = 4;
   worker.running_since.store(Worker::not_timed, relaxed);
-  std::size_t count = 0;
+  Stride stride;
+  int run = 0;
   for (bool contended = false;;) {
     lane.offer_work(FairShare::Line::backlog);  // This task may block, and must strand no other.
-    worker.tasks.store(worker.tasks.load(relaxed) + 1, relaxed);
-    const int to_free = run_entry(lane, worker, entry);
-    worker.held = 0;
-    if (!carry_on(++count, std::exchange(contended, false))) {
-      free_slots(lane, to_free);
-      break;
+    note_begun(worker, entry.weight);
+    const bool bare = is_bare(*entry.task);
+    const int to_free =
+        bare ? execute_bare(lane, worker, *entry.task) : execute(lane, worker, entry);
+    run = bare && to_free == 1 && !contended ? run + 1 : 0;
+    stride = {stride.count + 1, to_free,
+              carry_on(stride.count + 1, std::exchange(contended, false))};
+    if (run >= run_before_lease && stride.goes_on) {
+      run = 0;
+      if (worker.last_run_time < Patrol::flat_out_gap && has_heavy_fences() &&
+          !tsan::is_outside()) {
+        stride = serve_leased(lane, worker, stride.count, carry_on);
+      }
     }
-    if (!free_and_take(lane, worker, to_free, entry, contended)) {
+    worker.held = 0;
+    if (stride.taken != nullptr) {
+      entry = {stride.taken, 1};
+    } else if (!stride.goes_on) {
+      free_slots(lane, stride.to_free);
+      break;
+    } else if (!free_and_take(lane, worker, stride.to_free, entry, contended)) {
       break;
     }
   }
@@ -78,7 +133,7 @@ template <class CarryOn>
   // Only now: while it had another task to run, the lane was not quiet anyway.
   lane.ledger.settle_tasks(std::exchange(worker.unsettled, 0));
   lane.tell_drainers();
-  return count;
+  return stride.count;
 }
 
 }  // namespace bulkhead::detail

@@ -194,6 +194,9 @@ void Stall::end_hopeless_waits(LaneCore& lane) noexcept {
 }
 
 bool wait_for(FutureState& state, Origin origin, Duration patience) noexcept {
+  if (is_ready(state)) {
+    return true;
+  }
   finish_deferred_grants();
   std::optional<Stall> stall;
   if (Worker* worker = Frame::worker_of(origin.executor)) {

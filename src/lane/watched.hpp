@@ -42,6 +42,12 @@ struct Watched : Removable, Timer {
   Extras& add_extras();
   /// Runs user code: the context's destructor.
   void destroy() noexcept;
+  /// For each owner of a granted permit. The last destroys it.
+  void leave_permit() noexcept {
+    if (owners.load() == 1 || owners.fetch_sub(1) == 1) {
+      destroy();
+    }
+  }
 
   [[nodiscard]] bool has_token() const noexcept {
     return extras != nullptr && extras->source.stop_possible();

@@ -17,6 +17,8 @@ struct alignas(2 * cache_line) Worker {
   static constexpr Nanos idle = 0;
   static constexpr Nanos not_timed = 1;
 
+  [[nodiscard]] bool is_shared() const noexcept { return index < 0; }
+
   /// The worker whose task it is running, or helping with.
   [[nodiscard]] const Worker& leader() const noexcept {
     return team.leader() != nullptr ? team.leader()->worker() : *this;
@@ -34,7 +36,10 @@ struct alignas(2 * cache_line) Worker {
   // Of its last timed task.
   Nanos last_run_time = 0;
   Nanos last_end = 0;
-  Sampler sampler;
+  // Only for a shared worker.
+  WorkerSampler sampler;
+  std::uint64_t slow_lanes_tasks = 0;  ///< About how many it has run in lanes with low rates.
+
   Team team{*this};
 };
 

@@ -116,8 +116,8 @@ struct Counters {
     }
   }
 
-  alignas(64) LiveReasonCounts refused;
-  alignas(64) Atomic<std::uint64_t> surplus;
+  alignas(cache_line) LiveReasonCounts refused;
+  alignas(cache_line) Atomic<std::uint64_t> surplus;
   Atomic<std::int64_t> overrunning;
   Atomic<std::uint64_t> parks;
   Atomic<std::uint64_t> wakeups;

@@ -3,6 +3,7 @@
 #include "routing/hash.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <functional>
 #include <string>
 #include <thread>
@@ -31,6 +32,8 @@ void HotKeys::add(std::string_view key, unsigned shift, Nanos time) noexcept {
   total_ += std::uint64_t{1} << shift;
   const Tally& top = *std::ranges::max_element(tallies_, {}, &Tally::certain);
   top_share_.store(static_cast<double>(top.certain()) / static_cast<double>(total_), relaxed);
+  top_lasts_until_.store(faded_ + half_life * static_cast<Nanos>(std::bit_width(top.certain())),
+                         relaxed);
   unlock();
 }
 

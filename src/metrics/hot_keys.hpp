@@ -20,7 +20,10 @@ class HotKeys {
 
   std::vector<HotKey> read(Nanos time);
 
-  [[nodiscard]] double top_share() const noexcept { return top_share_.load(relaxed); }
+  /// Zero once every count has faded. It takes no lock.
+  [[nodiscard]] double top_share(Nanos time) const noexcept {
+    return time < top_lasts_until_.load(relaxed) ? top_share_.load(relaxed) : 0;
+  }
 
  private:
   struct Tally {
@@ -43,6 +46,7 @@ class HotKeys {
 
   Atomic<bool> in_use_;
   Atomic<double> top_share_;
+  Atomic<Nanos> top_lasts_until_;
   Nanos faded_ = 0;
   std::uint64_t total_ = 0;
   std::array<Tally, capacity> tallies_{};

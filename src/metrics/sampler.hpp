@@ -1,6 +1,6 @@
 #pragma once
 
-#include "platform/clock.hpp"
+#include "platform/sync.hpp"
 #include "queue/label.hpp"
 
 #include <algorithm>
@@ -9,47 +9,48 @@
 
 namespace bulkhead::detail {
 
-/// Chooses, from one worker's rate of tasks, that 1 in 2^shift shall be timed.
+/// Chooses, from a rate of tasks, that 1 in 2^shift shall be timed: all below `LowRate` a second,
+/// and otherwise enough for `SampleRate` a second. It chooses again after `Period` samples. Writers
+/// may race, which only mistimes a change.
 ///
 /// Timing costs several tiny tasks. The submitter tosses the coin, at odds that were fixed before
 /// the toss, and a timed task counts 2^shift times. So whatever is chosen here, there is no bias.
+template <std::uint64_t LowRate, std::uint64_t SampleRate, int Period>
 class Sampler {
  public:
-  /// After a timed task. `tasks` is how many the worker has run in all.
-  unsigned after_sample(Nanos time, Nanos run_time, std::uint64_t tasks) noexcept {
-    ++samples_;
-    update(time, tasks);
-    return run_time >= worth_timing ? 0 : shift_;
+  void note_sample() noexcept { samples_.store(samples_.load(relaxed) + 1, relaxed); }
+
+  [[nodiscard]] bool is_due(Nanos time) const noexcept {
+    return samples_.load(relaxed) >= Period || time - start_.load(relaxed) >= longest_period;
   }
 
-  /// Says whether it has started a new period.
-  bool update(Nanos time, std::uint64_t tasks) noexcept {
-    if (samples_ < samples_per_period && time - start_ < longest_period) {
-      return false;
+  /// Gives the shift. `tasks` is a running count.
+  unsigned update(Nanos time, std::uint64_t tasks) noexcept {
+    if (is_due(time)) {
+      const auto rate = static_cast<double>(tasks - tasks_at_start_.load(relaxed)) * second /
+                        static_cast<double>(std::max<Nanos>(time - start_.load(relaxed), 1));
+      const auto spare =
+          static_cast<unsigned>(std::min(rate / SampleRate, 1.0 * (1U << Label::max_shift)));
+      shift_.store(rate < LowRate ? 0 : std::bit_width(spare / 2), relaxed);
+      start_.store(time, relaxed);
+      tasks_at_start_.store(tasks, relaxed);
+      samples_.store(0, relaxed);
     }
-    const auto elapsed = static_cast<std::uint64_t>(std::max<Nanos>(time - start_, 1));
-    const std::uint64_t tasks_per_sample = (tasks - tasks_at_start_) * sample_gap / elapsed;
-    shift_ = std::min<unsigned>(std::bit_width(tasks_per_sample / 2), Label::max_shift);
-    start_ = time;
-    tasks_at_start_ = tasks;
-    samples_ = 0;
-    return true;
+    return shift_.load(relaxed);
   }
-
-  [[nodiscard]] unsigned shift() const noexcept { return shift_; }
 
  private:
-  // Below some 30,000 tasks a second on one worker, every task is timed.
-  static constexpr Nanos sample_gap = 64 * microsecond;
-  // Timing adds under 1% to a task this long.
-  static constexpr Nanos worth_timing = 20 * microsecond;
-  static constexpr int samples_per_period = 1024;
   static constexpr Nanos longest_period = 20 * millisecond;
 
-  Nanos start_ = now();
-  std::uint64_t tasks_at_start_ = 0;
-  int samples_ = 0;
-  unsigned shift_ = 0;
+  Atomic<Nanos> start_{now()};
+  Atomic<std::uint64_t> tasks_at_start_;
+  Atomic<int> samples_;
+  Atomic<unsigned> shift_;
 };
+
+/// For a lane. Many busy ones may share a CPU, and a scrape still has thousands of samples.
+using LaneSampler = Sampler<30'000, 1500, 256>;
+/// For a shared worker, whose lanes may each be slow and yet fill its time between them.
+using WorkerSampler = Sampler<500'000, 50'000, 4096>;
 
 }  // namespace bulkhead::detail

@@ -12,7 +12,6 @@
 #pragma GCC diagnostic pop
 
 #include <cstddef>
-#include <optional>
 #include <span>
 
 namespace bulkhead::detail {
@@ -22,43 +21,23 @@ namespace bulkhead::detail {
 /// It always uses tokens, because the queue never reuses the state of a tokenless thread.
 /// ThreadSanitizer cannot follow the queue's fences, so it is blind to the queue's insides and is
 /// told of one ordering for each item: from its push to its pop.
-template <class T, class Traits = moodycamel::ConcurrentQueueDefaultTraits>
+template <class T>
 class Channel {
  public:
-  /// Each starts empty, and serves one channel and one thread at a time.
-  using Producer = std::optional<moodycamel::ProducerToken>;
-  using Consumer = std::optional<moodycamel::ConsumerToken>;
-
   /// False, with nothing pushed, if memory ran out.
-  [[nodiscard]] bool push(Producer& producer, std::span<T* const> items) noexcept {
-    for (const T* item : items) {
-      tsan::release(item);
-    }
-    const tsan::Blind blind;
-    if (!producer || !producer->valid()) {
-      producer.emplace(queue_);
-    }
-    return producer->valid() && queue_.enqueue_bulk(*producer, items.data(), items.size());
-  }
-
-  /// For a thread that keeps no token: it borrows an idle one.
   [[nodiscard]] bool push(T* item) noexcept {
-    Producer borrowed;
-    const bool pushed = push(borrowed, {&item, 1});
+    tsan::release(item);
     const tsan::Blind blind;
-    borrowed.reset();
-    return pushed;
+    const moodycamel::ProducerToken borrowed(queue_);
+    return borrowed.valid() && queue_.enqueue(borrowed, item);
   }
 
-  /// Returns how many it wrote to `items`. With several consumers it may miss some.
-  std::size_t pop(Consumer& consumer, std::span<T*> items) noexcept {
+  /// For one thread at a time. Returns how many it wrote to `items`.
+  std::size_t pop(std::span<T*> items) noexcept {
     std::size_t count = 0;
     {
       const tsan::Blind blind;
-      if (!consumer) {
-        consumer.emplace(queue_);
-      }
-      count = queue_.try_dequeue_bulk(*consumer, items.data(), items.size());
+      count = queue_.try_dequeue_bulk(consumer_, items.data(), items.size());
     }
     for (const T* item : items.first(count)) {
       tsan::acquire(item);
@@ -67,7 +46,8 @@ class Channel {
   }
 
  private:
-  moodycamel::ConcurrentQueue<T*, Traits> queue_{0};
+  moodycamel::ConcurrentQueue<T*> queue_{0};
+  moodycamel::ConsumerToken consumer_{queue_};
 };
 
 }  // namespace bulkhead::detail

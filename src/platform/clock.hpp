@@ -20,12 +20,14 @@ inline Nanos now() noexcept {
   return time.count();
 }
 
-/// A time that is not after now, and far cheaper to read. It is the kernel's last tick.
-inline Nanos recently() noexcept {
+inline Nanos read_clock(clockid_t clock) noexcept {
   timespec time{};
-  clock_gettime(CLOCK_MONOTONIC_COARSE, &time);
+  clock_gettime(clock, &time);
   return time.tv_sec * second + time.tv_nsec;
 }
+
+/// A time that is not after now, and far cheaper to read. It is the kernel's last tick.
+inline Nanos recently() noexcept { return read_clock(CLOCK_MONOTONIC_COARSE); }
 
 /// Reads the exact clock only if `moment` is near.
 inline bool has_passed(Nanos moment) noexcept {

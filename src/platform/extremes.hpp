@@ -11,15 +11,11 @@ void raise_to(Atomic<T>& highest, T value) noexcept {
   }
 }
 
-/// True if this call lowered it.
 template <class T>
-bool lower_to(Atomic<T>& lowest, T value) noexcept {
-  for (T seen = lowest.load(); value < seen;) {
-    if (lowest.compare_exchange(seen, value)) {
-      return true;
-    }
+void lower_to(Atomic<T>& lowest, T value) noexcept {
+  T seen = lowest.load();
+  while (value < seen && !lowest.compare_exchange(seen, value)) {
   }
-  return false;
 }
 
 }  // namespace bulkhead::detail

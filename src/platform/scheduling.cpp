@@ -52,11 +52,7 @@ bool set_slice(Nanos slice) noexcept {
   return syscall(SYS_sched_setattr, 0, &attributes, 0) == 0;
 }
 
-Nanos thread_cpu_time() noexcept {
-  timespec time{};
-  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
-  return time.tv_sec * second + time.tv_nsec;
-}
+Nanos thread_cpu_time() noexcept { return read_clock(CLOCK_THREAD_CPUTIME_ID); }
 
 void enter_idle_class(const std::string& lane) {
   // The idle class keeps the slice that a thread had before. The longest one puts it behind every

@@ -25,6 +25,9 @@ inline constexpr bool instrumented = false;
 
 inline bool present() noexcept { return __builtin_expect(__tsan_acquire != nullptr, 0); }
 
+/// Whether the program carries the sanitizer, and this library was compiled without it.
+inline bool is_outside() noexcept { return !instrumented && present(); }
+
 // These tell the sanitizer of an ordering that exists but that it cannot see.
 inline void acquire(const void* address) noexcept {
   if (present()) {

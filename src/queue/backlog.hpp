@@ -27,11 +27,15 @@ class Backlog {
     for (now_ = queue_.progress(); !now_.gated; now_ = queue_.progress()) {
       queue_.granted_.store(now_.head, releasing);
       queue_.granted_sum_.store(pulled_sum(), releasing);
-      queue_.advance(now_, {now_.head, now_.released, true});
+      queue_.progress_.advance(now_, {now_.head, now_.released, true});
     }
   }
 
+  /// Only now do others learn of ready tasks, so the caller must then offer them.
   void close() noexcept {
+    if (has_ready_.load(relaxed) == ready_.empty()) {
+      has_ready_.store(!ready_.empty());
+    }
     Task* first = ready_.empty() ? waiting_.front() : ready_.front();
     oldest_.store(std::bit_cast<std::uint64_t>(first != nullptr ? Label::of(*first) : Label(1)),
                   relaxed);
@@ -95,9 +99,7 @@ class Backlog {
     Task& task = list.remove_after(previous);
     mark(task, false);
     queue_.note_taken(&task);
-    if (&list == &ready_) {
-      has_ready_.store(!ready_.empty());
-    } else {
+    if (&list == &waiting_) {
       count_granted(Label::of(task).weight());
     }
     return task;
@@ -125,9 +127,6 @@ class Backlog {
 
  private:
   void make_ready(Task& task) noexcept {
-    if (ready_.empty()) {
-      has_ready_.store(true);
-    }
     mark(task, true);
     ready_.push(task);
   }
@@ -150,7 +149,7 @@ class Backlog {
   }
 
   void set(const Progress& next) noexcept {
-    queue_.advance(now_, next);  // Gated, so it cannot fail.
+    queue_.progress_.advance(now_, next);  // Gated, so it cannot fail.
     now_ = next;
   }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "platform/sync.hpp"
+#include "queue/progress.hpp"
 #include "queue/ring.hpp"
 #include "queue/terms.hpp"
 
@@ -11,25 +12,6 @@
 #include <cstdint>
 
 namespace bulkhead::detail {
-
-/// The takers' side of a lane, which changes by one compare-and-swap.
-///
-///     | head: 63 bits | gated: 1 bit |   | released: 64 bits |
-struct Progress {
-  std::uint64_t head;      ///< The position of the oldest entry still in the ring.
-  std::uint64_t released;  ///< The total weight of the entries that have ended.
-  bool gated;              ///< Only the holder of the lane's lock may change it.
-
-  static Progress from(Pair words) noexcept {
-    return {words.first >> 1, words.second, (words.first & 1) != 0};
-  }
-  [[nodiscard]] Pair words() const noexcept { return {head << 1 | (gated ? 1 : 0), released}; }
-};
-
-/// How far one position is ahead of another. They have 63 bits, and may wrap.
-constexpr std::int64_t positions_ahead(std::uint64_t later, std::uint64_t earlier) noexcept {
-  return lead(later << 1, earlier << 1) / 2;
-}
 
 struct Entry {
   Task* task = nullptr;
@@ -69,9 +51,8 @@ class LaneQueue {
         origin_(origin),
         ring_(most_entries, origin),
         known_released_(origin),
-        granted_(origin) {
-    progress_.initialize(Progress{origin, origin, false}.words());
-  }
+        progress_(origin),
+        granted_(origin) {}
 
   /// Relaxed: where it matters, it is read after a cell that `Ring::interrupt` has released.
   [[nodiscard]] Terms terms() const noexcept { return std::bit_cast<Terms>(terms_.load(relaxed)); }
@@ -132,7 +113,7 @@ class LaneQueue {
       if (old.gated) [[unlikely]] {
         return Step::needs_lock;
       }
-      Progress next{old.head, old.released + weight, false};
+      Progress next{old.head, old.released + weight};
       const Front front = look(next);
       entry = front.entry;
       next.head = front.position + (entry.task != nullptr ? 1 : 0);
@@ -140,7 +121,7 @@ class LaneQueue {
         if (progress().head == old.head) {  // Or else the cells may be from a later lap.
           return Step::nothing;
         }
-      } else if (advance(old, next)) {
+      } else if (progress_.advance(old, next)) {
         if (entry.task == nullptr) {
           return Step::nothing;
         }
@@ -154,7 +135,7 @@ class LaneQueue {
   /// Frees the weight of a task that was taken. False if that needs the lock.
   [[gnu::always_inline]] bool free(int weight) noexcept {
     for (Progress old = progress(); !old.gated; old = progress()) {
-      if (advance(old, {old.head, old.released + weight, false})) {
+      if (progress_.advance(old, {old.head, old.released + weight})) {
         return true;
       }
     }
@@ -170,7 +151,7 @@ class LaneQueue {
       if (lead(front.sum_before, ticket) < 0) {
         break;
       }
-      if (advance(old, {front.position, old.released + weight, false})) {
+      if (progress_.advance(old, {front.position, old.released + weight})) {
         known_released_.store(old.released + weight, releasing);  // For this thread's next permit.
         return lead(ring_.sum_at(front.position), front.sum_before) > 0 ? Next::entry
                                                                         : Next::nothing;
@@ -201,7 +182,7 @@ class LaneQueue {
   [[gnu::always_inline]] void prefetch() const noexcept {
     __builtin_prefetch(&terms_);
     __builtin_prefetch(&ring_);
-    __builtin_prefetch(&progress_, 1);
+    progress_.prefetch();
   }
 
   // For readers.
@@ -219,7 +200,7 @@ class LaneQueue {
     const Progress seen = progress();
     const bool in_ring = lead(tail.sum_before, ring_.sum_at(seen.head - 1)) > 0;
     const std::uint64_t queued = in_ring ? ring_.distance(seen.head, tail) : 0;
-    const std::uint64_t released = progress_.second();
+    const std::uint64_t released = progress().released;
     const std::int64_t slots = terms().open_slots();
     std::uint64_t holding = 0;
     for (std::uint64_t beyond = queued; holding < beyond;) {
@@ -237,7 +218,7 @@ class LaneQueue {
     return {.accepted = positions_ahead(seen.head, origin_) + queued,
             .released = seen.released - origin_,
             .pending = queued - holding + set_aside,
-            .held = std::max<std::int64_t>(0, lead(last_held, progress_.second()))};
+            .held = std::max<std::int64_t>(0, lead(last_held, progress().released))};
   }
 
   [[nodiscard]] std::uint64_t accepted_weight() const noexcept {
@@ -247,24 +228,25 @@ class LaneQueue {
   /// The weight that is accepted and has not ended.
   [[nodiscard]] std::int64_t load() const noexcept {
     const std::uint64_t accepted = ring_.find_tail().sum_before;
-    return lead(accepted, progress_.second());
+    return lead(accepted, progress().released);
   }
 
   [[nodiscard, gnu::always_inline]] bool may_hold_more_than(std::uint64_t weight) const noexcept {
     Place tail{};
-    return !ring_.find_tail_at_once(tail) || lead(tail.sum_before, progress_.second() + weight) > 0;
+    return !ring_.find_tail_at_once(tail) ||
+           lead(tail.sum_before, progress().released + weight) > 0;
   }
 
-  /// Reads R first, so the head is at least as new.
-  [[nodiscard, gnu::always_inline]] Progress progress() const noexcept {
-    const std::uint64_t released = progress_.second();
-    return Progress::from({progress_.first(), released});
-  }
+  [[nodiscard, gnu::always_inline]] Progress progress() const noexcept { return progress_.read(); }
+
+  /// Every freeing of slots after this call is a sequentially consistent write, until a new lease.
+  void recall_lease() noexcept { progress_.recall(); }
 
   [[nodiscard]] const Ring& ring() const noexcept { return ring_; }
 
  private:
   friend class Backlog;
+  friend class Lease;
 
   struct Front {
     std::uint64_t position;    // Of the first entry that is not a permit holding its slots.
@@ -303,12 +285,6 @@ class LaneQueue {
     return lead(tail.sum_before + weight, released) <= slots + places;
   }
 
-  // `AtomicPair` reports nothing to ThreadSanitizer, so this says that each task comes after those
-  // that freed its slots.
-  [[gnu::always_inline]] bool advance(const Progress& old, const Progress& next) noexcept {
-    tsan::release(&progress_);
-    return progress_.compare_exchange(old.words(), next.words());
-  }
   [[gnu::always_inline]] void note_taken(const Task* task) const noexcept {
     if (tsan::present()) {
       tsan::acquire(&progress_);
@@ -343,7 +319,7 @@ class LaneQueue {
   std::uint64_t origin_;
   Ring ring_;
   alignas(cache_line) Atomic<std::uint64_t> known_released_;  // Submitters' copy of R.
-  alignas(2 * cache_line) AtomicPair progress_;
+  alignas(2 * cache_line) ProgressCounter progress_;
   // The count and the weight of the entries before the head that are not pending. Written under
   // the lane's lock, and valid while gated.
   Atomic<std::uint64_t> granted_;

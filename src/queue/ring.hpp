@@ -64,7 +64,11 @@ class Ring {
 
   /// As `find_tail`, if the tail is where the last submitter left it.
   [[gnu::always_inline]] bool find_tail_at_once(Place& tail) const noexcept {
-    return read_tail(tail_hint(), tail);
+    // If another submitter has these lines, reading and then writing would fetch each twice.
+    __builtin_prefetch(&tail_hint_, 1);
+    const std::size_t index = tail_hint();
+    __builtin_prefetch(&cells_[index], 1);
+    return read_tail(index, tail);
   }
 
   /// Roughly how many entries lie from `position` on. It touches no cell.

@@ -108,7 +108,7 @@ class Dispatcher {
   bool only_hashes_ = false;
   std::function<std::size_t(Key, std::size_t)> partitioner_;
   std::unordered_map<std::string, std::size_t, Hash, std::equal_to<>> pinned_;
-  alignas(64) Atomic<std::size_t> turn_;
+  alignas(cache_line) Atomic<std::size_t> turn_;
 };
 
 }  // namespace bulkhead::detail

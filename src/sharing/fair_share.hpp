@@ -1,7 +1,7 @@
 #pragma once
 
+#include "platform/index_set.hpp"
 #include "platform/sync.hpp"
-#include "sharing/lane_set.hpp"
 
 #include <cstddef>
 #include <cstdint>
@@ -70,11 +70,11 @@ class FairShare {
   std::optional<Turn> next_in_backlog() noexcept;
   Turn charge_ahead(std::size_t lane, Line line) noexcept;
 
-  LaneSet quiet_;
-  LaneSet backlog_;
+  IndexSet quiet_;
+  IndexSet backlog_;
   std::vector<Account> accounts_;
-  alignas(64) Atomic<bool> quiet_hint_;
-  alignas(64) Atomic<double> horizon_;
+  alignas(cache_line) Atomic<bool> quiet_hint_;
+  alignas(cache_line) Atomic<double> horizon_;
   Atomic<double> latest_meter_;  // Of the backlogged lane that ran last.
   Atomic<double> highest_meter_;
   Atomic<std::size_t> quiet_cursor_;

@@ -14,7 +14,7 @@ namespace bulkhead::detail {
 class Lobby final : Timekeeper::Alarm {
  public:
   Lobby(const FairShare& fair_share, Timekeeper& timekeeper) noexcept
-      : fair_share_(fair_share), timekeeper_(timekeeper) {}
+      : Alarm(timekeeper), fair_share_(fair_share) {}
 
   /// After listing a lane. `has_work()` is asked only if a worker would have to be woken.
   template <class HasWork>
@@ -24,8 +24,8 @@ class Lobby final : Timekeeper::Alarm {
       if (has_work()) {
         parker_.notify();
       }
-    } else if (idle.sleeping != 0 && !rings_by(never - 1)) {
-      timekeeper_.arm(*this, recently() + patience);
+    } else if (idle.sleeping != 0 && !is_armed()) {
+      arm(recently() + patience);
     }
   }
 
@@ -43,8 +43,7 @@ class Lobby final : Timekeeper::Alarm {
   }
 
   const FairShare& fair_share_;
-  Timekeeper& timekeeper_;
-  alignas(64) Parker parker_;
+  alignas(cache_line) Parker parker_;
 };
 
 }  // namespace bulkhead::detail

@@ -1,74 +1,61 @@
 #include "time/timekeeper.hpp"
 
-#include "platform/channel.hpp"
+#include "platform/extremes.hpp"
 
-#include <array>
+#include <algorithm>
 #include <climits>
-#include <span>
-#include <utility>
 
 namespace bulkhead::detail {
 
-struct Timekeeper::Inbox {
-  Channel<Alarm> channel;
-  Channel<Alarm>::Consumer consumer;
-};
+Timekeeper::Alarm::Alarm(Timekeeper& keeper) noexcept
+    : keeper_(keeper), index_(keeper.alarms_.size()) {
+  keeper.alarms_.push_back(this);  // There is room.
+}
 
-Timekeeper::Timekeeper() : inbox_(std::make_unique<Inbox>()) {}
-
-Timekeeper::~Timekeeper() = default;
-
-void Timekeeper::send(Alarm& alarm) noexcept {
-  if (alarm.in_transit_.exchange(true)) {
-    return;  // It has yet to be filed, which reads the new time.
+void Timekeeper::Alarm::ask(Nanos due) noexcept {
+  lower_to(wanted_, due);
+  if (!keeper_.asked_.contains(index_)) {
+    keeper_.asked_.add(index_);
   }
-  if (!inbox_->channel.push(&alarm)) {
-    alarm.next_stray_ = strays_.load();
-    while (!strays_.compare_exchange(alarm.next_stray_, &alarm)) {
-    }
-  }
-  unread_.fetch_add(1);
-  parker_.notify();
+  keeper_.parker_.notify();
+}
+
+Timekeeper::Timekeeper(std::size_t most_alarms) : asked_(most_alarms) {
+  alarms_.reserve(most_alarms);
 }
 
 void Timekeeper::receive() noexcept {
-  if (unread_.load() == 0) {
-    return;
-  }
-  unread_.exchange(0);
-  const auto accept = [this](Alarm* alarm) {
-    alarm->in_transit_.store(false);
-    file(*alarm);
-  };
-  std::array<Alarm*, 64> batch{};
-  while (const std::size_t count = inbox_->channel.pop(inbox_->consumer, batch)) {
-    std::ranges::for_each(std::span(batch).first(count), accept);
-  }
-  for (Alarm* stray = strays_.exchange(nullptr); stray != nullptr;) {
-    accept(std::exchange(stray, stray->next_stray_));
-  }
+  asked_.find(0, [this](std::size_t index) {
+    asked_.claim(index);
+    promise(*alarms_[index], alarms_[index]->wanted_.exchange(never));
+    return false;
+  });
 }
 
-void Timekeeper::file(Alarm& alarm) noexcept {
-  if (const Nanos due = alarm.due_.load(); due != never) {
+void Timekeeper::promise(Alarm& alarm, Nanos due) noexcept {
+  if (!alarm.rings_by(due)) {
+    alarm.promised_.store(due, relaxed);  // Whoever misses it only asks again.
     wheel_.schedule(alarm, due);
   }
 }
 
 void Timekeeper::run() noexcept {
+  // Looking for requests reads a bit for every alarm.
+  constexpr int rings_between_looks = 16;
   while (!stopping_.load()) {
     receive();
-    const Nanos time = now();
-    int budget = INT_MAX;
-    if (Timer* timer = wheel_.pop_due(time, budget)) {
-      auto& alarm = static_cast<Alarm&>(*timer);
-      // Cleared before it rings: whoever saw it set has done what the ringing must see.
-      alarm.due_.store(never);
+    for (int rings = 0; rings < rings_between_looks; ++rings) {
+      int budget = INT_MAX;
+      const Nanos time = now();
+      auto* alarm = static_cast<Alarm*>(wheel_.pop_due(time, budget));
+      if (alarm == nullptr) {
+        parker_.wait(wheel_.next_work(), [this] { return !asked_.empty() || stopping_.load(); });
+        break;
+      }
+      // Withdrawn before it rings: whoever relied on it has done what the ringing must see.
+      alarm->promised_.store(never);
       // An alarm with more to do goes behind all that are due by now.
-      lower_to(alarm.due_, std::max(alarm.ring(time), time + 1));
-      file(alarm);
-    } else {
-      parker_.wait(wheel_.next_work(), [this] { return unread_.load() != 0 || stopping_.load(); });
+      promise(*alarm, std::max(alarm->ring(time), time + 1));
     }
   }
 }

@@ -20,19 +20,20 @@ namespace bulkhead::detail {
 /// first would save a system call now and then, but a producer frozen after its mark would
 /// suppress every other producer's wake-up.
 ///
-/// A watcher is a sleeper that promises to look within a moment. It lets one worker run a stream
-/// of tiny tasks alone, with no wake-ups, while a task that blocks still strands nothing.
+/// While the group is `patrolled`, producers wake nobody: one of its threads is up, and somebody
+/// outside it has promised to `end_patrol` and act as a producer if that thread is slow.
 class Parker {
  public:
-  ///     | 30 spare | watched | notified | sleeping: 16 bits | searching: 16 bits |
+  ///     | 30 spare | patrolled | notified | sleeping: 16 bits | searching: 16 bits |
   struct State {
     std::uint64_t searching : 16;
     std::uint64_t sleeping : 16;
     std::uint64_t notified : 1;  ///< A sleeper has been woken and has not yet got up.
-    std::uint64_t watched : 1;
+    std::uint64_t patrolled : 1;
     std::uint64_t spare : 30;
 
-    /// Whether some thread will look for work without another wake-up.
+    [[nodiscard]] bool will_look() const noexcept { return searching != 0 || notified != 0; }
+    /// Whether new work will be found without another wake-up.
     [[nodiscard]] bool covered() const noexcept {
       const auto covering = std::bit_cast<std::uint64_t>(State{0xffff, 0, 1, 1, 0});
       return (std::bit_cast<std::uint64_t>(*this) & covering) != 0;
@@ -65,42 +66,35 @@ class Parker {
     return update([&](State& state) { return state.searching++ < most; });
   }
 
-  void stop_searching() noexcept {
-    update([](State& state) { return state.searching-- > 0; });
+  void stop_searching(bool patrolled = false) noexcept {
+    update([&](State& state) {
+      state.patrolled = patrolled ? 1 : 0;
+      return state.searching-- > 0;
+    });
   }
 
-  /// Sleeps, unless `ready()`, and says whether it did. It may return early. `group` is how many
-  /// threads there are: with all asleep, a watcher no longer stands in for a wake-up.
+  /// Sleeps, unless `ready()`, and says whether it did. It may return early. `patrolled_group` is
+  /// how many threads there are, or 0 if there is no patrol. The last to lie down ends one.
   template <class Ready>
-  bool sleep(bool searching, unsigned group, Nanos until, Ready ready) noexcept {
+  bool sleep(bool searching, unsigned patrolled_group, Nanos until, Ready ready) noexcept {
     const std::uint32_t epoch = epoch_.load();
     update([&](State& state) {
-      lie_down(state, searching);
-      state.watched &= state.sleeping < group ? 1 : 0;
+      state.searching -= searching ? 1 : 0;
+      ++state.sleeping;
+      state.patrolled = state.sleeping < patrolled_group ? 1 : 0;
       return true;
     });
     const bool sleeps = !ready();
     if (sleeps) {
       futex_wait(epoch_.address(), epoch, until);
     }
-    get_up(false);
+    update([](State& state) {
+      --state.sleeping;
+      ++state.searching;
+      state.notified = 0;
+      return true;
+    });
     return sleeps;
-  }
-
-  /// Sleeps as the watcher. Fails if there is one, or if no other thread of the group is awake.
-  bool watch(bool searching, unsigned group, Nanos until) noexcept {
-    const std::uint32_t epoch = epoch_.load();
-    if (!update([&](State& state) {
-          lie_down(state, searching);
-          const bool vacant = state.watched == 0;
-          state.watched = 1;
-          return vacant && state.sleeping < group;
-        })) {
-      return false;
-    }
-    futex_wait(epoch_.address(), epoch, until);
-    get_up(true);
-    return true;
   }
 
   /// For a thread that waits for a condition and never searches. It must test it again afterwards.
@@ -110,8 +104,21 @@ class Parker {
     stop_searching();
   }
 
+  // For the patrol.
+
+  /// How often the state has changed, except by a producer.
+  [[nodiscard]] std::uint64_t changes() const noexcept { return state_.second(); }
+
+  void end_patrol() noexcept {
+    update([](State& state) {
+      const bool was_patrolled = state.patrolled != 0;
+      state.patrolled = 0;
+      return was_patrolled;
+    });
+  }
+
  private:
-  /// The one way that the group's threads change the state. `change` may veto by saying false.
+  /// The one way that anybody but a producer changes the state. `change` may veto by saying false.
   template <class Change>
   bool update(Change change) noexcept {
     for (;;) {
@@ -137,23 +144,8 @@ class Parker {
   }
 
   [[nodiscard]] Pair versioned() const noexcept {
-    const std::uint64_t version = state_.second();
+    const std::uint64_t version = changes();
     return {state_.first(), version};
-  }
-
-  static void lie_down(State& state, bool searching) noexcept {
-    state.searching -= searching ? 1 : 0;
-    ++state.sleeping;
-  }
-
-  void get_up(bool watcher) noexcept {
-    update([&](State& state) {
-      --state.sleeping;
-      ++state.searching;
-      state.notified = 0;
-      state.watched &= watcher ? 0 : 1;
-      return true;
-    });
   }
 
   // A sleeper read the epoch before it was counted, so it is either in the kernel or stays out.
@@ -162,7 +154,7 @@ class Parker {
     futex_wake(epoch_.address(), threads);
   }
 
-  AtomicPair state_;  // The state, and how often the group's threads have changed it.
+  AtomicPair state_;  // The state and its `changes`.
   Atomic<std::uint32_t> epoch_;
 };
 

@@ -9,6 +9,14 @@
 
 namespace bulkhead::detail {
 
+/// Lets a short time pass, keeping the CPU and touching no shared memory. Gives the time.
+inline Nanos busy_wait(Nanos time, Nanos length) noexcept {
+  for (const Nanos until = time + length; time < until; time = now()) {
+    cpu_relax();
+  }
+  return time;
+}
+
 /// Decides, from one thread's recent waits, whether and how it spins before it sleeps.
 ///
 /// Spinning wins when the wait is shorter than a wake-up, and only burns CPU otherwise, so a thread
@@ -19,12 +27,12 @@ class Patience {
  public:
   [[nodiscard]] bool willing() const noexcept { return credit_ > 0; }
 
-  /// True if `ready()` came true.
+  /// True if `ready()` came true. `time` follows the clock.
   template <class Ready>
-  bool spin(Nanos start, Nanos until, Ready ready) noexcept {
-    const Nanos yield_from = crowded_ && may_yield(start) ? start : start + busy_spin;
-    Nanos budget = may_yield(start) ? longest_spin : busy_spin;
-    for (Nanos time = start; !poll(ready, time < yield_from ? polls_per_clock_read : 1);) {
+  bool spin(Nanos& time, Nanos until, Ready ready) noexcept {
+    const Nanos yield_from = crowded_ && may_yield(time) ? time : time + busy_spin;
+    Nanos budget = may_yield(time) ? longest_spin : busy_spin;
+    while (!poll(ready, time < yield_from ? polls_per_clock_read : 1)) {
       if (budget <= 0 || time >= until) {
         --credit_;
         return false;
@@ -59,7 +67,11 @@ class Patience {
 
   /// After the work that a wait found. The more piled up during a long yield, the less harm it did.
   void served(std::size_t tasks) noexcept {
-    if (lost_ != 0 && tasks < worth_a_slice) {
+    if (tasks >= worth_a_slice) {
+      slices_earned_ = std::min(slices_earned_ + 1, most_slices_earned);
+    } else if (lost_ != 0 && slices_earned_ > 0) {
+      --slices_earned_;
+    } else if (lost_ != 0) {
       const Nanos rest = lost_ * rest_per_loss / std::max<Nanos>(static_cast<Nanos>(tasks), 1);
       no_yield_until_ = now() + std::min(rest, second);
     }
@@ -79,6 +91,8 @@ class Patience {
   // Keeps the slices that a lone task loses to yielding to 2% of the time.
   static constexpr Nanos rest_per_loss = 50;
   static constexpr std::size_t worth_a_slice = 32;
+  // A stream that shares a CPU with its submitters has a few thin batches between its large ones.
+  static constexpr int most_slices_earned = 8;
   // Survives the one long gap between two bursts.
   static constexpr int full_credit = 2;
   static constexpr int longest_retry_gap = 63;
@@ -109,6 +123,7 @@ class Patience {
   int credit_ = 1;
   int short_sleeps_ = 0;
   int retry_gap_ = 0;
+  int slices_earned_ = 0;
   bool crowded_ = false;
   Nanos lost_ = 0;
   Nanos no_yield_until_ = 0;
@@ -125,14 +140,15 @@ bool spin_then_sleep(Patience& patience, Nanos until, Ready ready, Sleep sleep) 
   if (start >= until) {
     return false;
   }
-  const bool spun = patience.willing() && patience.spin(start, until, ready);
+  Nanos time = start;
+  const bool spun = patience.willing() && patience.spin(time, until, ready);
   patience.served(1);
   if (spun) {
     return true;
   }
   for (;;) {
     sleep();
-    const Nanos time = now();
+    time = now();
     if (ready()) {
       patience.slept(time - start);
       return true;

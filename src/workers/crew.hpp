@@ -20,8 +20,6 @@ namespace bulkhead::detail {
 /// An executor's worker threads.
 class Crew {
  public:
-  using Lanes = std::span<const std::unique_ptr<LaneCore>>;
-
   Crew(Host& host, const Options& options);
 
   /// Returns when every worker is set up and has run its start hook. `options_of(lane)` gives a

@@ -23,12 +23,15 @@ class Idler {
       : parker_(parker), manners_(manners), wakeups_(wakeups), most_spinners_(most_spinners) {}
 
   /// The caller must then offer what is left to the others. Says whether it had been searching.
-  bool stop_searching() noexcept {
+  bool stop_searching(bool patrolled = false) noexcept {
     if (searching_) {
-      parker_.stop_searching();
+      parker_.stop_searching(patrolled);
     }
     return std::exchange(searching_, false);
   }
+
+  /// About when its last spin or sleep ended.
+  [[nodiscard]] Nanos found_at() const noexcept { return found_at_; }
 
   void served(std::size_t tasks) noexcept { patience_.served(tasks); }
 
@@ -43,7 +46,8 @@ class Idler {
 
   template <class Ready>
   bool spin(Nanos start, Ready ready) noexcept {
-    const bool found = patience_.spin(start, never, ready);
+    found_at_ = start;
+    const bool found = patience_.spin(found_at_, never, ready);
     if (found) {
       manners_.note_rush();
     }
@@ -52,12 +56,14 @@ class Idler {
 
   Nanos pause(Nanos time, Nanos length) noexcept { return patience_.pause(time, length); }
 
-  /// Says whether it slept. `start` is when it ran out of work.
+  /// As `Parker::sleep`. `start` is when it ran out of work.
   template <class Ready>
-  bool sleep(Nanos start, int group, Nanos until, Ready ready) noexcept {
+  bool sleep(Nanos start, int patrolled_group, Nanos until, Ready ready) noexcept {
     const std::uint64_t before = wakeups_.load(relaxed);
-    const bool slept = parker_.sleep(std::exchange(searching_, true), group, until, ready);
-    const Nanos waited = now() - start;
+    const bool slept =
+        parker_.sleep(std::exchange(searching_, true), patrolled_group, until, ready);
+    found_at_ = now();
+    const Nanos waited = found_at_ - start;
     const auto others = static_cast<Nanos>(wakeups_.fetch_add(slept ? 1 : 0, relaxed) - before);
     const Nanos excused = std::min(others * wakeup_cost, longest_storm_gap);
     patience_.slept(waited, excused);
@@ -68,12 +74,6 @@ class Idler {
       manners_.note_sleep();
     }
     return slept;
-  }
-
-  bool watch(int group, Nanos until) noexcept {
-    const bool watched = parker_.watch(searching_, group, until);
-    searching_ |= watched;
-    return watched;
   }
 
  private:
@@ -88,6 +88,7 @@ class Idler {
   Atomic<std::uint64_t>& wakeups_;
   unsigned most_spinners_;
   Patience patience_;
+  Nanos found_at_ = 0;
   bool searching_ = false;
 };
 

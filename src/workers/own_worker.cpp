@@ -1,8 +1,8 @@
 #include "lane/frame.hpp"
 #include "lane/serving.hpp"
+#include "lane/timing.hpp"
 #include "workers/idler.hpp"
 #include "workers/loops.hpp"
-#include "workers/pace.hpp"
 
 #include <algorithm>
 #include <utility>
@@ -33,11 +33,6 @@ class OwnWorker {
   }
 
  private:
-  // About two wake-ups.
-  static constexpr Nanos first_watch = 50 * microsecond;
-  // A task behind a blocking one waits for up to two of these, in a lane that has been
-  // running over 500,000 tasks a second. Looking more often takes a tenth of a CPU from it.
-  static constexpr Nanos longest_watch = 400 * microsecond;
   static constexpr Nanos glance = microsecond;
   // Catching up costs the submitter a few microseconds between distant cores, and each look at its
   // lead one cache miss. These keep both to a few per cent.
@@ -53,9 +48,6 @@ class OwnWorker {
   }
   [[nodiscard]] bool sees_offer() const noexcept {
     return lane_.heaviest.load() > 1 && worker_.team.sees_offer();
-  }
-  Pace::Speed speed(Nanos time) noexcept {
-    return alone_ ? Pace::Speed::slow : pace_.update(lane_.queue.progress().head, time);
   }
 
   // Says whether to look for a task again at once.
@@ -74,7 +66,7 @@ class OwnWorker {
     bool gives_way = false;
     const bool is_spare = index_ >= lane_.spec.workers;
     served_ = serve(lane_, worker_, entry, [&](std::size_t /*count*/, bool lost_race) {
-      crowded = lost_race && worker_.last_run_time < Pace::flat_out_gap;
+      crowded = lost_race && worker_.last_run_time < Patrol::flat_out_gap;
       gives_way = manners_.should_give_way(worker_.last_end);
       return !crowded && !gives_way && (!is_spare || on_duty());
     });
@@ -89,9 +81,26 @@ class OwnWorker {
   }
 
   void stop_searching() noexcept {
-    if (idler_.stop_searching() && sees_offer() && !lane_.scouting.load()) {
+    const bool patrolled = lane_.patrol.is_trusted();
+    if (!idler_.stop_searching(patrolled)) {
+      return;
+    }
+    if (patrolled) {
+      lane_.patrol.keep_going();
+    } else if (sees_offer() && !lane_.scouting.load()) {
       lane_.parker.notify();
     }
+  }
+
+  template <class Ready>
+  bool sleep(Nanos start, Nanos until, Ready ready) noexcept {
+    const int group = lane_.patrol.is_trusted() ? lane_.threads_on_duty() : 0;
+    return idler_.sleep(start, group, until, [&] {
+      if (lane_.parker.look().patrolled != 0) {
+        lane_.patrol.keep_going();
+      }
+      return stopping() || ready();
+    });
   }
 
   void stop_searching_and_pass_on() noexcept {
@@ -103,35 +112,11 @@ class OwnWorker {
   void step_back() noexcept {
     const std::uint64_t head = lane_.queue.progress().head;
     const Nanos start = now();
-    Nanos time = start;
-    for (; time < start + glance; time = now()) {
-      cpu_relax();
+    const Nanos time = busy_wait(start, glance);
+    if (Patrol::is_flat_out(positions_ahead(lane_.queue.progress().head, head), time - start)) {
+      lane_.patrol.trust();
+      sleep(time, never, [this] { return lane_.parker.look().patrolled == 0; });
     }
-    const std::uint64_t later = lane_.queue.progress().head;
-    if (positions_ahead(later, head) * Pace::flat_out_gap >= time - start) {
-      pace_.restart(later, time);
-      if (!watch()) {
-        // If there is a watcher already, it will call this worker back.
-        idler_.sleep(time, lane_.threads_on_duty(), never,
-                     [this] { return lane_.parker.look().watched == 0 || stopping(); });
-      }
-    }
-  }
-
-  // Leaves the lane to another worker for as long as that one does well alone.
-  bool watch() noexcept {
-    bool watched = false;
-    Nanos length = first_watch;
-    for (Nanos time = now(); !stopping() && idler_.watch(lane_.threads_on_duty(), time + length);) {
-      watched = true;
-      time = now();
-      const Pace::Speed seen = speed(time);
-      if (seen == Pace::Speed::slow || (seen == Pace::Speed::brisk && lane_.has_runnable())) {
-        break;
-      }
-      length = std::min(2 * length, longest_watch);
-    }
-    return watched;
   }
 
   // A worker that treads on a submitter's heels takes away the cache lines that it is about to
@@ -166,13 +151,12 @@ class OwnWorker {
       help(start);
       return;
     }
-    const Pace::Speed before = speed(start);
+    if (!alone_ && served_ != 0) {
+      lane_.patrol.note_batch(served_, idler_.found_at(), start);
+    }
     if (idler_.start_spinning() && idler_.spin(let_stream_ahead(start), [this] {
           return lane_.has_runnable() || sees_offer();
         })) {
-      return;
-    }
-    if (before != Pace::Speed::slow && speed(now()) != Pace::Speed::slow && watch()) {
       return;
     }
     served_ = 0;
@@ -180,8 +164,8 @@ class OwnWorker {
   }
 
   void park(Nanos start) noexcept {
-    const bool slept = idler_.sleep(start, lane_.threads_on_duty(), never, [this] {
-      if (lane_.has_runnable() || stopping() || (sees_offer() && !lane_.scouting.load())) {
+    const bool slept = sleep(start, never, [this] {
+      if (lane_.has_runnable() || (sees_offer() && !lane_.scouting.load())) {
         return true;
       }
       lane_.counters.parks.fetch_add(1, relaxed);
@@ -189,9 +173,7 @@ class OwnWorker {
     });
     if (slept) {
       lane_.counters.wakeups.fetch_add(1, relaxed);
-      if (worker_.sampler.update(now(), worker_.tasks.load(relaxed))) {
-        lane_.sample_shift.store(worker_.sampler.shift(), relaxed);
-      }
+      review_sampling(lane_, worker_, idler_.found_at());
     }
   }
 
@@ -203,8 +185,7 @@ class OwnWorker {
     } else if (lane_.scouting.exchange(true)) {
       park(time);
     } else {
-      idler_.sleep(time, lane_.threads_on_duty(), time + Team::help_after,
-                   [this] { return lane_.has_runnable() || stopping(); });
+      sleep(time, time + Team::help_after, [this] { return lane_.has_runnable(); });
       lane_.scouting.store(false);
     }
   }
@@ -220,7 +201,6 @@ class OwnWorker {
   bool alone_;
   Manners manners_;
   Idler idler_;
-  Pace pace_;
   std::size_t served_ = 0;  // Since it last had to wait.
   bool awaited_ = false;    // The first of those had a future.
 };

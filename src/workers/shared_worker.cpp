@@ -1,5 +1,6 @@
 #include "lane/frame.hpp"
 #include "lane/serving.hpp"
+#include "lane/timing.hpp"
 #include "workers/idler.hpp"
 #include "workers/loops.hpp"
 
@@ -37,8 +38,7 @@ std::size_t take_turn(LaneCore& lane, Worker& worker, FairShare::Line line, Nano
 
 }  // namespace
 
-void run_shared_worker(Host& host, std::span<const std::unique_ptr<LaneCore>> lanes, Worker& worker,
-                       int cpus) noexcept {
+void run_shared_worker(Host& host, Lanes lanes, Worker& worker, int cpus) noexcept {
   FairShare& fair_share = host.fair_share;
   Manners manners(CpuClass::normal, nullptr);
   Idler idler(host.lobby.parker(), most_spinners(cpus), host.wakeups, manners);
@@ -49,7 +49,7 @@ void run_shared_worker(Host& host, std::span<const std::unique_ptr<LaneCore>> la
     if (!turn) {
       manners.note_idle();
       if (!idler.start_spinning() || !idler.spin(time, ready)) {
-        idler.sleep(time, host.shared_workers, never, ready);
+        idler.sleep(time, 0, never, ready);
       }
       time = now();
       continue;
@@ -63,6 +63,7 @@ void run_shared_worker(Host& host, std::span<const std::unique_ptr<LaneCore>> la
     fair_share.end_turn(*turn, time - start);
     lane.borrowed.fetch_add(time - start, relaxed);
     lane.offer_work(FairShare::Line::backlog);
+    review_sampling(lane, worker, time);
     if (manners.should_give_way(time) && !fair_share.quiet_lane_waits()) {
       manners.give_way();
       time = now();  // No lane is charged for it.

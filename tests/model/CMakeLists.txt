@@ -37,6 +37,7 @@ function(expect_fault scenario mutation)
 endfunction()
 
 explore(queue.cpp 2 10000)
+explore(lease.cpp 2 10000)
 explore(parker.cpp 2 10000)
 explore(serving.cpp 1 1500)
 explore(dropping.cpp 1 1500)

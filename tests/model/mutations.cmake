@@ -17,9 +17,9 @@ endfunction()
 
 # The queue and admission.
 weaken(queue_keeps_order
-  ring.hpp:swap:update lane_queue.hpp:advance:update)
+  ring.hpp:swap:update progress.hpp:advance:update)
 weaken(no_task_is_stranded ring.hpp:sum_at:load)
-weaken(blocked_submitters_get_room lane_queue.hpp:progress:load)
+weaken(blocked_submitters_get_room progress.hpp:snapshot:load)
 weaken(admission_orders_permits lane_queue.hpp:free_permit:store
   lane_queue.hpp:find_easy_place:load lane_queue.hpp:has_room:store)
 replace(queue_has_room_for_each_caller refuse_on_an_old_count queue/lane_queue.hpp
@@ -29,6 +29,19 @@ replace(admission_respects_weights take_without_slots queue/lane_queue.hpp
 replace(admission_is_exact admit_one_too_many queue/lane_queue.hpp
   "tail.index - places" "tail.index - places - 1")
 
+# Leases.
+replace(leases_share_a_queue recall_without_a_fence queue/progress.cpp "heavy_fence()" "void()")
+replace(leases_share_a_queue step_past_a_recall queue/progress.hpp
+  "lease_.load(relaxed) == LeaseState{LeaseState::running, base.head}.word()" true)
+replace(leases_share_a_queue ignore_the_verdict queue/progress.cpp "was_first ? steps : state.number" steps)
+replace(a_lease_only_moves_forward read_past_a_recall queue/progress.cpp
+  "lease_.load() != LeaseState{LeaseState::running, marked.head}.word()" false)
+replace(a_lease_only_moves_forward read_across_a_lease queue/progress.hpp
+  "progress_.first() == words.first" true)
+replace(a_lease_keeps_the_bound read_without_the_steps queue/progress.cpp "marked.after(steps, true)" marked)
+replace(a_lease_hides_no_room wait_without_a_recall lane/admission.cpp "lane_.queue.recall_lease()" "void()")
+replace(no_lease_begins_beside_a_waiter lease_beside_a_waiter lane/serving.hpp "!lane.room.empty()" false)
+
 # Sleep and wake.
 weaken(parker_loses_no_wake_up parker.hpp:look:load parker.hpp:update:update)
 replace(parker_loses_no_wake_up sleep_without_a_last_look waiting/parker.hpp "!ready()" true)
@@ -36,21 +49,25 @@ replace(parker_loses_no_wake_up wake_without_a_new_epoch waiting/parker.hpp "epo
 replace(parker_ignores_a_late_mark mark_without_a_version waiting/parker.hpp "old.second + 1" old.second)
 replace(parker_outlasts_a_frozen_waker mark_before_the_wake waiting/parker.hpp "rouse(1)"
   "(state.notified = 1, state_.compare_exchange(old, {std::bit_cast<std::uint64_t>(state), old.second}), rouse(1))")
-replace(watcher_strands_nothing watch_after_getting_up waiting/parker.hpp "get_up(true)" "get_up(false)")
+replace(a_patrol_needs_a_worker_that_is_up patrol_with_all_asleep waiting/parker.hpp
+  "state.sleeping < patrolled_group" "patrolled_group != 0")
+replace(no_task_is_stranded_behind_a_stream mark_without_a_patrol lane/patrol.hpp "!is_armed()" false)
+replace(no_task_is_stranded_behind_a_stream end_a_patrol_without_a_wake lane/patrol.cpp
+  "lane_.offer_work(FairShare::Line::backlog)" "void()")
 replace(no_task_is_stranded keep_the_rest_to_oneself lane/serving.hpp
   "lane.offer_work(FairShare::Line::backlog)" "void()")
 weaken(a_ready_future_has_freed_its_slot promise.hpp:announce:update promise.cpp:is_ready:load promise.cpp:attach:update)
 weaken(blocked_submitters_get_room waiting_room.hpp:~Turn:store)
 
 # Shared workers.
-weaken(shared_workers_find_every_lane lane_set.hpp:add:update lane_set.hpp:contains:load
-  lane_set.hpp:claim:update lane_set.hpp:find:load)
+weaken(shared_workers_find_every_lane index_set.hpp:add:update index_set.hpp:contains:load
+  index_set.hpp:claim:update index_set.hpp:find:load)
 replace(shared_workers_find_every_lane wake_no_other_shared_worker workers/shared_worker.cpp
   "host.lobby.call_worker(has_work)" "void()")
 
 # Cancellation against the grant.
-weaken(pausing_races_a_submission backlog.hpp:has_ready:load backlog.hpp:make_ready:store)
-weaken(no_alarm_is_lost extremes.hpp:lower_to:load timekeeper.cpp:run:store timekeeper.cpp:send:update)
+weaken(pausing_races_a_submission backlog.hpp:has_ready:load backlog.hpp:close:store)
+weaken(no_alarm_is_lost timekeeper.hpp:rings_by:load timekeeper.cpp:run:store)
 replace(cancellation_races_the_grant take_through_the_gate queue/lane_queue.hpp
   "old.gated" false)
 replace(cancellation_keeps_the_bound forget_the_backlog queue/lane_queue.hpp

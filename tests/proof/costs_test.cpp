@@ -84,9 +84,9 @@ TEST_F(Cost, OfSubmittingToASleepingLaneIsOneSystemCall) {
   EXPECT_EQ(costs_here.locks + costs_here.allocations, 0);
 }
 
-TEST_F(Cost, OfALimitOnTheWaitIsNoLock) {
+TEST_F(Cost, OfALimitOnTheWaitIsNoLockAndNoAllocation) {
   for_each({post_with({.max_wait = 1h}), post_with({.deadline = Clock::now() + 1h})},
-           [](const Costs& costs) { EXPECT_EQ(costs.locks, 0); });
+           [](const Costs& costs) { EXPECT_EQ(costs.locks + costs.allocations, 0); });
 }
 
 TEST_F(Cost, OfAHugeCallableOrOneThatTakesATokenIsOneAllocation) {
@@ -117,7 +117,7 @@ TEST_F(Cost, OfWaitingIsNoLockAndNoAllocation) {
 }
 
 TEST_F(Cost, OfAnUncontendedPermitIsNothing) {
-  expect_free({[&] { EXPECT_TRUE(lane.try_acquire()); }});
+  expect_free({[&] { EXPECT_TRUE(lane.try_acquire()); }, [&] { lane.acquire().get().release(); }});
 }
 
 TEST_F(Cost, OfAHandleOrAGaugeIsNothing) {
@@ -135,7 +135,7 @@ TEST_F(Cost, OfControlOrCancellationIsTheLanesLock) {
                [&] { lane.set_limits({.queue_capacity = 50}); },
                [&] { lane.pause(), lane.resume(); },
                [&] { lane.close(), lane.open(); },
-               [&] { lane.acquire().get().release(); },
+               [&] { lane.acquire({.timeout = 1h}).get().release(); },
            },
            [](const Costs& costs) {
              EXPECT_GT(costs.locks, 0);

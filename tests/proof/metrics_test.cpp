@@ -1,5 +1,6 @@
 #include "metrics/counters.hpp"
 #include "metrics/hot_keys.hpp"
+#include "metrics/sampler.hpp"
 #include "queue/label.hpp"
 
 #include <gtest/gtest.h>
@@ -36,6 +37,20 @@ TEST(Label, HasNoAgeBeforeItWasSubmitted) {
   EXPECT_EQ(Label(1, 0, 10 * second).age(10 * second - millisecond), 0);
 }
 
+TEST(Sampler, TimesEveryTaskAtLowRatesAndKeepsEnoughSamplesAtHighOnes) {
+  LaneSampler sampler;
+  Nanos time = now();
+  std::uint64_t tasks = ~std::uint64_t{0} >> 8;
+  sampler.update(time += second, tasks);
+  for (std::uint64_t rate = 1; rate < 1'000'000'000; rate += rate / 2 + 1) {
+    const unsigned shift = sampler.update(time += second, tasks += rate);
+    EXPECT_EQ(shift == 0, rate < 30'000) << rate;
+    EXPECT_GE(rate >> shift, std::min<std::uint64_t>(rate, 1500)) << rate;
+    EXPECT_LE(shift, Label::max_shift);
+  }
+  EXPECT_EQ(sampler.update(time += second, tasks), 0U);
+}
+
 TEST(HotKeySketch, HoldsEveryKeyAboveASixteenthAndNeverOvercounts) {
   for (unsigned seed = 1; seed <= 5; ++seed) {
     constexpr std::uint64_t samples = 4000;
@@ -61,7 +76,9 @@ TEST(HotKeySketch, HoldsEveryKeyAboveASixteenthAndNeverOvercounts) {
 TEST(HotKeySketch, WeighsSamplesAndLetsOldOnesFade) {
   HotKeys sketch;
   sketch.add("old", 7, second);
-  EXPECT_EQ(sketch.top_share(), 1.0);
+  EXPECT_EQ(sketch.top_share(second), 1.0);
+  EXPECT_EQ(sketch.top_share(200 * second), 1.0);
+  EXPECT_EQ(sketch.top_share(300 * second), 0.0);
   EXPECT_EQ(sketch.read(second).at(0).count, 128U);
   sketch.add("new", 6, 91 * second);
   const std::vector<HotKey> keys = sketch.read(91 * second);

@@ -42,7 +42,7 @@ void move_on(Parker& parker, std::uint32_t wakes);
 namespace {
 
 constexpr std::uint64_t top = std::numeric_limits<std::uint64_t>::max();
-// Positions wrap at 2^63 and sums at 2^64. Nothing should happen at 2^32 or 2^62.
+// Positions wrap at 2^62 and sums at 2^64. Nothing should happen at 2^32 or 2^63.
 constexpr std::array<std::uint64_t, 4> wraps{top >> 32, top >> 2, top >> 1, top};
 constexpr TaskOps no_operations{};
 

@@ -332,6 +332,12 @@ void give_up_update(Cell& cell, std::memory_order order, const Site& site) {
   note("no update", cell.address, cell.history[cell.latest], site);
 }
 
+void fence_all_threads() {
+  step();
+  note("fence all", nullptr, 0, Site());
+  rl::systemwide_fence(RL_INFO);
+}
+
 void access(Cell& cell, bool writes, const Site& site) {
   if (cell.plain == nullptr) {
     cell.plain = rl::ctx().var_ctor();

@@ -54,6 +54,9 @@ Word begin_update(Cell& cell, const Site& site);
 void finish_update(Cell& cell, Word value, std::memory_order order, const Site& site);
 void give_up_update(Cell& cell, std::memory_order order, const Site& site);
 
+/// A full fence in every thread, wherever it stands.
+void fence_all_threads();
+
 /// Fails on a data race.
 void access(Cell& cell, bool writes, const Site& site);
 

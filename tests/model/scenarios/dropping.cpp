@@ -153,6 +153,18 @@ SCENARIO(no_alarm_is_lost) {
   second.wait();
 }
 
+SCENARIO(a_frozen_submitter_holds_up_no_timer) {
+  Stage stage({.queue_capacity = 2});
+  stage.lane.pause();
+  const Actor frozen([&] {
+    freeze_within(40);
+    stage.post({}, {.max_wait = 0us});
+  });
+  yield();
+  stage.run({}, {.max_wait = 300us}).wait();
+  thaw();
+}
+
 // If the body overruns, only the spare can run the task that releases it.
 SCENARIO(a_timeout_races_the_body) {
   const int spares = 1 - choose(2);
@@ -161,6 +173,18 @@ SCENARIO(a_timeout_races_the_body) {
   stage.run([&] { overruns ? stage.release.wait() : linger(); }, {.timeout = 300us})
       .on_done([](Future<void>) {});
   stage.post([&] { stage.release.raise(); });
+  stage.require_as_new();
+}
+
+SCENARIO(reset_races_a_lease) {
+  Stage stage({.queue_capacity = 6});
+  stage.occupy();
+  for (int task = 0; task < 6; ++task) {
+    stage.post();
+  }
+  stage.release.raise();
+  yield();
+  stage.executor->reset();
   stage.require_as_new();
 }
 

@@ -11,7 +11,7 @@ namespace {
 // Two workers, and two jobs that each block the worker that takes them.
 class Pool {
  public:
-  explicit Pool(bool may_watch) : may_watch_(may_watch) {}
+  explicit Pool(bool may_patrol) : may_patrol_(may_patrol) {}
   ~Pool() {
     stopping_.store(true);
     parker_.notify_all();
@@ -27,6 +27,8 @@ class Pool {
  private:
   static constexpr unsigned workers = 2;
 
+  [[nodiscard]] bool wants_patrol() const { return may_patrol_ && choose(2) == 0; }
+
   bool take_job() {
     for (int jobs = jobs_.load(); jobs > 0;) {
       if (jobs_.compare_exchange(jobs, jobs - 1)) {
@@ -38,11 +40,10 @@ class Pool {
 
   void work() {
     bool searching = false;
-    int watches_left = may_watch_ ? 2 : 0;
     while (!stopping_.load()) {
       if (take_job()) {
         if (std::exchange(searching, false)) {
-          parker_.stop_searching();
+          parker_.stop_searching(wants_patrol());
         }
         if (jobs_.load() > 0) {
           parker_.notify();
@@ -52,16 +53,14 @@ class Pool {
       } else if (!searching && choose(2) == 1 && parker_.start_searching(1)) {
         searching = true;
       } else {
-        if (watches_left-- <= 0 || !parker_.watch(searching, workers, read_clock())) {
-          parker_.sleep(searching, workers, detail::never,
-                        [this] { return jobs_.load() > 0 || stopping_.load(); });
-        }
+        parker_.sleep(searching, wants_patrol() ? workers : 0, detail::never,
+                      [this] { return jobs_.load() > 0 || stopping_.load(); });
         searching = true;
       }
     }
   }
 
-  bool may_watch_;
+  bool may_patrol_;
   detail::Parker parker_;
   detail::Atomic<int> jobs_;
   detail::Atomic<bool> stopping_;
@@ -72,17 +71,22 @@ class Pool {
   Actor second_{[this] { work(); }};
 };
 
-void start_two_jobs(bool may_watch) {
-  Pool pool(may_watch);
+SCENARIO(parker_loses_no_wake_up) {
+  Pool pool(false);
   const Actor other([&] { pool.add_job(); });
   pool.add_job();
   pool.wait_for_start(1);
   pool.release();
 }
 
-SCENARIO(parker_loses_no_wake_up) { start_two_jobs(false); }
-
-SCENARIO(watcher_strands_nothing) { start_two_jobs(true); }
+// The patrol is needed only behind a job that blocks. With every worker asleep, it hides nothing.
+SCENARIO(a_patrol_needs_a_worker_that_is_up) {
+  Pool pool(true);
+  yield();
+  pool.add_job();
+  pool.wait_for_start(0);
+  pool.release();
+}
 
 // A waker may mark its wake-up long after the sleeper has got up, worked and lain down again.
 SCENARIO(parker_ignores_a_late_mark) {

@@ -22,16 +22,53 @@ SCENARIO(no_task_is_stranded) {
   meet(stage);
 }
 
-// A stream of tiny tasks makes one worker the watcher. Then a task blocks the other.
+// A stream of tiny tasks leaves one worker on its own, under a patrol and a lease. Then it blocks.
 SCENARIO(no_task_is_stranded_behind_a_stream) {
   Stage stage({.max_concurrency = 2 + choose(2), .queue_capacity = 8});
   Meeting meeting;
   for (int task = 0; task < 8; ++task) {
     stage.post();
+    if (task == 3 || task == 5) {
+      yield();
+    }
   }
   stage.post(meeting.party(0));
   stage.post(meeting.party(1));
   stage.executor->drain();
+}
+
+// The step that makes room is the last before a task that blocks, and tells nobody.
+SCENARIO(a_lease_hides_no_room) {
+  Stage stage({.queue_capacity = 3});
+  stage.occupy();
+  Signal got_in;
+  stage.post();
+  stage.post();
+  stage.post([&] { got_in.wait(); });
+  stage.release.raise();
+  for (int task = 0; task < 3; ++task) {
+    require(stage.post({}, {.wait_for_room = for_ever}), "it gave up");
+  }
+  got_in.raise();
+  stage.require_as_new();
+}
+
+// The same, for one that was waiting already and has lost the earlier places to the tasks.
+SCENARIO(no_lease_begins_beside_a_waiter) {
+  Stage stage({.queue_capacity = 3});
+  stage.occupy();
+  Signal got_in;
+  const auto take_the_place = [&] {
+    stage.post();
+    yield();
+  };
+  stage.post(take_the_place);
+  stage.post(take_the_place);
+  stage.post([&] { got_in.wait(); });
+  const Actor releaser([&] { stage.release.raise(); });
+  require(stage.post({}, {.wait_for_room = for_ever}), "it gave up");
+  got_in.raise();
+  stage.require_as_new();
 }
 
 SCENARIO(shared_workers_find_every_lane) {

@@ -4,6 +4,8 @@
 #include "platform/clock.hpp"
 #include "platform/tsan.hpp"
 
+#include <bulkhead/detail/cache_line.hpp>
+
 #include <atomic>
 #include <cstdint>
 #include <mutex>
@@ -149,6 +151,11 @@ inline void futex_wait(const void* address, std::uint32_t expected, Nanos until)
   model::sleep(address, expected, until);
 }
 inline void futex_wake(const void* address, int threads) noexcept { model::wake(address, threads); }
+
+inline void light_fence() noexcept {}
+inline void heavy_fence() noexcept { model::fence_all_threads(); }
+inline void enable_heavy_fences() noexcept {}
+inline bool has_heavy_fences() noexcept { return true; }
 
 inline void cpu_relax() noexcept { model::yield(); }
 

@@ -10,19 +10,19 @@
 
 namespace bulkhead::detail {
 
-/// A set of lane indices that any thread may change. Adding is idempotent, so, unlike a queue of
-/// lanes, it has no half-done state in which a frozen thread could hide a lane from others.
-class LaneSet {
+/// A set of small numbers that any thread may change. Adding is idempotent, so, unlike a queue, it
+/// has no half-done state in which a frozen thread could hide a member from others.
+class IndexSet {
  public:
-  explicit LaneSet(std::size_t lanes) : words_((lanes + word_bits - 1) / word_bits) {}
+  explicit IndexSet(std::size_t size) : words_((size + word_bits - 1) / word_bits) {}
 
-  [[nodiscard]] bool contains(std::size_t lane) const noexcept {
-    return (words_[lane / word_bits].load() & bit(lane)) != 0;
+  [[nodiscard]] bool contains(std::size_t index) const noexcept {
+    return (words_[index / word_bits].load() & bit(index)) != 0;
   }
-  void add(std::size_t lane) noexcept { words_[lane / word_bits].fetch_or(bit(lane)); }
+  void add(std::size_t index) noexcept { words_[index / word_bits].fetch_or(bit(index)); }
   /// True for the one caller that removed it.
-  bool claim(std::size_t lane) noexcept {
-    return (words_[lane / word_bits].fetch_and(~bit(lane)) & bit(lane)) != 0;
+  bool claim(std::size_t index) noexcept {
+    return (words_[index / word_bits].fetch_and(~bit(index)) & bit(index)) != 0;
   }
 
   /// The first member that `accept`s, going once round from `start`.
@@ -36,8 +36,8 @@ class LaneSet {
       std::uint64_t members = words_[word].load();
       members &= step == 0 ? ~before_start : step == count ? before_start : members;
       for (; members != 0; members &= members - 1) {
-        if (const std::size_t lane = word * word_bits + std::countr_zero(members); accept(lane)) {
-          return lane;
+        if (const std::size_t index = word * word_bits + std::countr_zero(members); accept(index)) {
+          return index;
         }
       }
     }
@@ -50,8 +50,8 @@ class LaneSet {
 
  private:
   static constexpr std::size_t word_bits = 64;
-  static std::uint64_t bit(std::size_t lane) noexcept {
-    return std::uint64_t{1} << lane % word_bits;
+  static std::uint64_t bit(std::size_t index) noexcept {
+    return std::uint64_t{1} << index % word_bits;
   }
 
   std::vector<Atomic<std::uint64_t>> words_;

@@ -1,0 +1,77 @@
+#include "lane/patrol.hpp"
+
+#include "lane/lane_core.hpp"
+
+#include <utility>
+
+namespace bulkhead::detail {
+namespace {
+
+// A task behind one that blocks waits for up to two of these. Looking twice as often would take a
+// twentieth of a CPU.
+constexpr Nanos look_interval = 400 * microsecond;
+// Outlasts a worker's wait for a busy CPU. Starting again costs a wake-up.
+constexpr int most_idle_looks = 16;
+
+// So many tiny tasks in a row earn trust. However slow ones are mixed in, under one task in 5,000
+// is then a slow one that was trusted.
+constexpr std::int64_t trial_tasks = 2048;
+// With tasks further apart than this, the looks would cost more than the wake-ups that they save.
+constexpr Nanos trial_gap = 10 * microsecond;
+// A worker that was woken would not have started any sooner.
+constexpr Nanos batch_allowance = 20 * microsecond;
+
+// The same moments for every lane, so that the timekeeper wakes once for all.
+constexpr Nanos next_look(Nanos time) noexcept {
+  return (time / look_interval + 1) * look_interval;
+}
+
+}  // namespace
+
+void Patrol::note_batch(std::size_t tasks, Nanos start, Nanos end) noexcept {
+  if (!is_flat_out(static_cast<std::int64_t>(tasks), end - start - batch_allowance) &&
+      (!is_trusted() || forgiven_.exchange(true, relaxed))) {
+    begin_trial(false, end);
+    return;
+  }
+  const std::int64_t run = positions_ahead(lane_.queue.progress().head, trial_head_.load(relaxed));
+  if (run >= trial_tasks) {
+    begin_trial(end - trial_start_.load(relaxed) <= run * trial_gap, end);
+  }
+}
+
+void Patrol::begin_trial(bool trusted, Nanos time) noexcept {
+  trusted_.store(trusted, relaxed);
+  forgiven_.store(false, relaxed);
+  trial_head_.store(lane_.queue.progress().head, relaxed);
+  trial_start_.store(time, relaxed);
+}
+
+void Patrol::start() noexcept { arm(next_look(now())); }
+
+Nanos Patrol::ring(Nanos time) noexcept {
+  const std::uint64_t head = lane_.queue.progress().head;
+  const std::uint64_t changes = lane_.parker.changes();
+  const bool flat_out = is_flat_out(positions_ahead(head, std::exchange(seen_head_, head)),
+                                    time - std::exchange(seen_at_, time));
+  // A change is a worker that began or ended a batch, and so had looked at the queue.
+  const bool changed = changes != std::exchange(seen_changes_, changes);
+  const Parker::State workers = lane_.parker.look();
+  if (changed || (flat_out && workers.patrolled != 0)) {
+    idle_looks_ = 0;
+    return next_look(time);
+  }
+  const bool stalled = workers.patrolled != 0 && !workers.will_look();
+  if (!stalled && ++idle_looks_ < most_idle_looks) {
+    return next_look(time);
+  }
+  begin_trial(false, time);
+  lane_.parker.end_patrol();
+  lane_.offer_work(FairShare::Line::backlog);
+  if (stalled && lane_.heaviest.load() > 1) {
+    lane_.parker.notify();  // The task may want helpers.
+  }
+  return never;
+}
+
+}  // namespace bulkhead::detail
