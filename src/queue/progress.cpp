@@ -11,21 +11,24 @@ constexpr std::uint64_t rest_after_recall = 16384;
 
 }  // namespace
 
-Progress ProgressCounter::read_leased(Progress marked) const noexcept {
-  for (; marked.leased; marked = snapshot()) {
+Pair ProgressCounter::read_leased() const noexcept {
+  for (;;) {
+    const Progress marked = Progress::from(snapshot());
+    if (!marked.leased) {
+      return marked.words();
+    }
     const std::uint64_t steps = steps_.load();
     // If there is no recall yet, a later one will count at least these steps.
     if (lease_.load() != LeaseState{LeaseState::running, marked.head}.word()) {
       finish_recall(marked);
     } else if (is_still(marked)) {
-      return marked.after(steps, true);
+      return marked.after(steps, true).words();
     }
   }
-  return marked;
 }
 
 void ProgressCounter::recall() const noexcept {
-  if (const Progress marked = snapshot(); marked.leased) {
+  if (const Progress marked = Progress::from(snapshot()); marked.leased) {
     std::uint64_t running = LeaseState{LeaseState::running, marked.head}.word();
     lease_.compare_exchange(running, LeaseState{LeaseState::recalled, marked.head}.word());
     finish_recall(marked);

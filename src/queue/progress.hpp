@@ -57,8 +57,8 @@ class ProgressCounter {
 
   /// Its value at some moment during this call.
   [[nodiscard, gnu::always_inline]] Progress read() const noexcept {
-    const Progress marked = snapshot();
-    return marked.leased ? read_leased(marked) : marked;
+    const Pair words = snapshot();
+    return Progress::from(Progress::from(words).leased ? read_leased() : words);
   }
 
   /// Fails if the progress is no longer `old`. If that was leased, it recalls the lease and fails.
@@ -113,16 +113,17 @@ class ProgressCounter {
   };
 
   // Two reads of the head that agree had no lease begin or end between them.
-  [[nodiscard, gnu::always_inline]] Progress snapshot() const noexcept {
+  [[nodiscard, gnu::always_inline]] Pair snapshot() const noexcept {
     for (;;) {
       const Pair words{progress_.first(), progress_.second()};
       if (progress_.first() == words.first) [[likely]] {
-        return Progress::from(words);
+        return words;
       }
     }
   }
 
-  [[nodiscard]] Progress read_leased(Progress marked) const noexcept;
+  // As words, which unlike a `Progress` come back in registers.
+  [[nodiscard]] Pair read_leased() const noexcept;
   [[nodiscard]] bool is_still(const Progress& marked) const noexcept {
     return progress_.first() == marked.words().first;
   }
