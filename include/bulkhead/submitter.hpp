@@ -125,9 +125,8 @@ class BULKHEAD_API Submitter {
     if (!admission) {
       return Future<detail::ResultOf<F>>(admission);
     }
-    return {admission,
-            std::launder(static_cast<Record*>(submission.record)),
-            {submission.executor, submission.lane}};
+    return {
+        admission, static_cast<Record*>(submission.task), {submission.executor, submission.lane}};
   }
 
   template <class R>

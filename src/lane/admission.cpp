@@ -43,10 +43,10 @@ bool waits_for_room(const Submission& submission) noexcept {
   return context.one_in(shift) ? sample(submission, weight, shift) : Label(weight);
 }
 
-[[gnu::always_inline]] inline Reason publish_task(Submission& submission, Task& entry) noexcept {
-  const Label label = Label::of(entry);
-  submission.lane->arrivals.note(submission.place, label);
-  return publish(submission, label.weight(), &entry);
+[[gnu::always_inline]] inline Reason publish_task(Submission& submission, const Place& place,
+                                                  Task& entry, Label label) noexcept {
+  submission.lane->arrivals.note(place, label);
+  return publish(submission, place, label.weight(), &entry);
 }
 
 [[gnu::always_inline]] inline Admission accept(const Submission& submission) noexcept {
@@ -113,7 +113,7 @@ class Attempt {
         ring_by_ = watched->start_by == never ? never : alarm_time(time, watched->start_by);
       }
     }
-    return publish_task(submission_, entry_);
+    return publish_task(submission_, submission_.place, entry_, Label::of(entry_));
   }
 
   Reason try_again() noexcept {
@@ -154,6 +154,56 @@ class Attempt {
   Task& entry_;
   Nanos ring_by_ = never;
 };
+
+[[gnu::noinline]] Admission admit_any(Submission& submission, const Packer& packer, void* fn) {
+  if (const Reason reason = check(submission); reason != Reason::none) {
+    return count_refusal(submission, reason, false);
+  }
+  submission.context = &ThreadContext::get();
+  Task& task = packer.pack(submission.context->allocate(packer.lines), fn);
+  submission.task = &task;
+  const Admission admission = [&] {
+    try {
+      return commit(submission, task, false);
+    } catch (...) {
+      packer.unpack(task, fn);
+      throw;
+    }
+  }();
+  if (!admission) {
+    packer.unpack(task, fn);
+  }
+  return admission;
+}
+
+[[gnu::always_inline]] inline Admission admit_plain(Submission& submission, const Packer& packer,
+                                                    void* fn, ThreadContext& context,
+                                                    const Place& place, void* memory) {
+  Task& task = packer.pack(memory, fn);
+  submission.task = &task;
+  const Label label = label_for(submission, 1, context);
+  label.attach_to(task);
+  Reason reason = Reason::none;
+  {
+    const Visit visit(&context, &submission.lane->host);
+    reason = publish_task(submission, place, task, label);
+    if (reason == Reason::none) [[likely]] {
+      return accept(submission);
+    }
+  }
+  const Admission refusal = count_refusal(submission, reason, true);
+  packer.unpack(task, fn);
+  return refusal;
+}
+
+[[gnu::noinline]] Admission admit_plain_exactly(Submission& submission, const Packer& packer,
+                                                void* fn, ThreadContext& context) {
+  if (const Reason reason = find_exact_place(submission, 1); reason != Reason::none) {
+    return count_refusal(submission, reason, false);
+  }
+  return admit_plain(submission, packer, fn, context, submission.place,
+                     context.allocate(packer.lines));
+}
 
 }  // namespace
 
@@ -216,7 +266,7 @@ void set_run_limits(Watched& watched, const TaskOptions& options) noexcept {
   watched.deadline = deadline_of(options);
 }
 
-Admission commit_with_options(Submission& submission, Task& task, bool is_permit) {
+Admission commit(Submission& submission, Task& task, bool is_permit) {
   LaneCore& lane = *submission.lane;
   const TaskOptions no_options;
   const TaskOptions& options = submission.options != nullptr ? *submission.options : no_options;
@@ -238,19 +288,18 @@ Admission commit_with_options(Submission& submission, Task& task, bool is_permit
   return accept(submission);
 }
 
-Admission commit(Submission& submission, Task& task) {
-  LaneCore& lane = *submission.lane;
-  if (submission.options != nullptr || lane.watches_all || task.ops->needs_token ||
-      tsan::is_outside()) {
-    return commit_with_options(submission, task, false);
+Admission admit(Submission& submission, const Packer& packer, void* fn) {
+  ThreadContext* context = ThreadContext::existing();
+  if (submission.options != nullptr || submission.lane->watches_all || packer.needs_token ||
+      context == nullptr || tsan::is_outside()) [[unlikely]] {
+    return admit_any(submission, packer, fn);
   }
-  ThreadContext& context = *submission.context;
-  label_for(submission, 1, context).attach_to(task);
-  const Visit visit(&context, &lane.host);
-  if (const Reason reason = publish_task(submission, task); reason != Reason::none) [[unlikely]] {
-    return count_refusal(submission, reason, true);
+  RecordCache& cache = context->cache(packer.lines);
+  Place place{};
+  if (!find_easy_place(submission, place, 1) || cache.empty()) [[unlikely]] {
+    return admit_plain_exactly(submission, packer, fn, *context);
   }
-  return accept(submission);
+  return admit_plain(submission, packer, fn, *context, place, cache.take(packer.lines));
 }
 
 void finish_bulk(Submission& submission) noexcept {

@@ -14,15 +14,21 @@ inline int weight_of(const Submission& submission) noexcept {
   return submission.options != nullptr ? submission.options->weight : 1;
 }
 
-[[gnu::always_inline]] inline bool find_easy_place(Submission& submission, int weight) noexcept {
-  return submission.lane->queue.find_easy_place(submission.place, weight,
+/// Takes a routed submission the whole way. If it is refused or this throws, `fn` has its value.
+Admission admit(Submission& submission, const Packer& packer, void* fn);
+
+[[gnu::always_inline]] inline bool find_easy_place(const Submission& submission, Place& place,
+                                                   int weight) noexcept {
+  return submission.lane->queue.find_easy_place(place, weight,
                                                 submission.mode == Submission::Mode::may_queue);
 }
 
 Reason find_exact_place(Submission& submission, int weight) noexcept;
 
 [[gnu::always_inline]] inline Reason find_place(Submission& submission, int weight) noexcept {
-  return find_easy_place(submission, weight) ? Reason::none : find_exact_place(submission, weight);
+  return find_easy_place(submission, submission.place, weight)
+             ? Reason::none
+             : find_exact_place(submission, weight);
 }
 
 /// `key_counted` says that the lane's hot keys have already had their chance to see the key.
@@ -38,15 +44,16 @@ Reason check_with_options(Submission& submission) noexcept;
 Reason publish_after_lost_race(Submission& submission, int weight, Task* entry) noexcept;
 
 /// Publishes `entry` at the place that was found, or at the next if another took it.
-[[gnu::always_inline]] inline Reason publish(Submission& submission, int weight,
+[[gnu::always_inline]] inline Reason publish(Submission& submission, const Place& place, int weight,
                                              Task* entry) noexcept {
-  return submission.lane->queue.publish(submission.place, weight, entry)
+  return submission.lane->queue.publish(place, weight, entry)
              ? Reason::none
              : publish_after_lost_race(submission, weight, entry);
 }
 
-/// As `commit`, for any task. `is_permit` says that `task` is a permit's future.
-Admission commit_with_options(Submission& submission, Task& task, bool is_permit);
+/// Publishes any task that has been checked. If it says no or throws, the task is still the
+/// caller's. `is_permit` says that `task` is a permit's future.
+Admission commit(Submission& submission, Task& task, bool is_permit);
 
 /// Copies the options that bound a task's run.
 void set_run_limits(Watched& watched, const TaskOptions& options) noexcept;

@@ -30,7 +30,7 @@ struct FreeRequest {
 [[gnu::always_inline]] inline bool take_slots(Submission& submission, int weight) noexcept {
   Reason reason = check(submission);
   if (reason == Reason::none) {
-    reason = publish(submission, weight, nullptr);
+    reason = publish(submission, submission.place, weight, nullptr);
   }
   if (reason != Reason::none) [[unlikely]] {
     static_cast<void>(count_refusal(submission, reason, false));
@@ -61,7 +61,7 @@ bool grant_at_once(Submission submission, PermitRequest& request) noexcept {
   const int weight = weight_of(submission);
   submission.mode = Submission::Mode::slot_or_nothing;
   if (is_bound_by_time(submission) || find_place(submission, weight) != Reason::none ||
-      publish(submission, weight, nullptr) != Reason::none) {
+      publish(submission, submission.place, weight, nullptr) != Reason::none) {
     return false;
   }
   LaneCore& lane = *submission.lane;
@@ -176,7 +176,7 @@ Future<Permit> acquire(Submission& submission) {
     return {{lane.spec.name, Reason::none}, request.release(), {&lane.host, &lane}};
   }
   submission.in_bulk = true;  // It needs no worker.
-  const Admission admission = commit_with_options(submission, *request, true);
+  const Admission admission = commit(submission, *request, true);
   if (!admission) {
     return Future<Permit>(admission);
   }

@@ -14,7 +14,7 @@
 #include <type_traits>
 #include <utility>
 
-// A submission has two steps, so that a full lane refuses before the callable is touched.
+// How a call hands its callable to the library, which touches it only once the lane has room.
 namespace bulkhead::detail {
 
 class ThreadContext;
@@ -41,14 +41,21 @@ struct Submission {
   Mode mode;
   bool in_bulk = false;  // The caller wakes the lane afterwards, with `finish_bulk`.
   ThreadContext* context;
-  void* record;
+  Task* task;  // Once it is accepted.
   Place place;
 };
 
-/// Routes and checks. If it gives no reason to refuse, `record` is memory for the task.
-BULKHEAD_API Reason prepare(Submission& submission, std::size_t lines);
-/// If it says no or throws, the task is still the caller's.
-BULKHEAD_API Admission commit(Submission& submission, Task& task);
+/// Moves or copies a callable of one type, given its address, into a record and back.
+struct Packer {
+  /// If it throws, it has freed `memory`.
+  Task& (*pack)(void* memory, void* fn);
+  /// For a task that did not get in after all. It frees the record.
+  void (*unpack)(Task& task, void* fn);
+  std::uint8_t lines;
+  bool needs_token;
+};
+
+BULKHEAD_API Admission submit_packed(Submission& submission, const Packer& packer, void* fn);
 /// Counts a refusal.
 BULKHEAD_API Admission refuse(Submission& submission, Reason reason) noexcept;
 BULKHEAD_API void finish_bulk(Submission& submission) noexcept;
@@ -60,45 +67,40 @@ void rebuild(F& original, F& value) noexcept {
   ::new (static_cast<void*>(std::addressof(original))) F(std::move(value));
 }
 
-/// Undoes `build` for a task that did not get in after all. A callable that was moved in moves
-/// back.
-template <class F, class Record>
-void give_back(std::remove_reference_t<F>& original, Record& record) {
+template <class Record, class F>
+Task& pack(void* memory, void* fn) {
+  return *build<Record>(memory, std::forward<F>(*static_cast<std::remove_reference_t<F>*>(fn)));
+}
+
+template <class Record, class F>
+void unpack(Task& task, void* fn) {
   struct Cleanup {
     Record& built;
     ~Cleanup() {
       built.fn.destroy();
       free_record(&built, lines_of<Record>);
     }
-  } const cleanup{record};
+  } const cleanup{static_cast<Record&>(task)};
   if constexpr (std::is_same_v<F, std::decay_t<F>> && !std::is_trivially_copyable_v<F>) {
     if constexpr (std::is_move_assignable_v<F>) {
-      original = std::move(record.fn.get());
+      *static_cast<F*>(fn) = std::move(cleanup.built.fn.get());
     } else {
-      rebuild(original, record.fn.get());
+      rebuild(*static_cast<F*>(fn), cleanup.built.fn.get());
     }
   }
 }
 
 template <class Record, class F>
 Admission submit(Submission& submission, F&& fn) {
-  const Reason reason = is_empty(fn) ? Reason::empty_task : prepare(submission, lines_of<Record>);
-  if (reason != Reason::none) {
-    return refuse(submission, reason);
+  if constexpr (std::is_function_v<std::remove_reference_t<F>>) {
+    return detail::submit<Record>(submission, &fn);
+  } else {
+    static constexpr Packer packer{&pack<Record, F>, &unpack<Record, F>, lines_of<Record>,
+                                   NeedsToken<std::decay_t<F>>};
+    const void* address = std::addressof(fn);
+    return is_empty(fn) ? refuse(submission, Reason::empty_task)
+                        : submit_packed(submission, packer, const_cast<void*>(address));
   }
-  Record& record = *build<Record>(submission.record, std::forward<F>(fn));
-  const Admission admission = [&] {
-    try {
-      return commit(submission, record);
-    } catch (...) {
-      give_back<F>(fn, record);
-      throw;
-    }
-  }();
-  if (!admission) [[unlikely]] {
-    give_back<F>(fn, record);
-  }
-  return admission;
 }
 
 }  // namespace bulkhead::detail
