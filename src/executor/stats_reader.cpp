@@ -147,8 +147,7 @@ void StatsReader::read_lane(LaneStats& stats, LaneCore& lane, Memory& memory, Na
   // If its workers are stuck, or it has only permits, nobody else would bring the rate back after
   // a fast stream.
   if (lane.sample_shift.load(relaxed) != 0 &&
-      (seen_for > 0 || memory.oldest_running > millisecond ||
-       lane.sampler.update(time, lane.queue.progress().head) == 0)) {
+      (seen_for > 0 || memory.oldest_running > millisecond || lane.shift_for_rate(time) == 0)) {
     lane.sample_shift.store(0, relaxed);
   }
 }

@@ -29,10 +29,9 @@ void finish_dropped(Watched& watched) noexcept {
 
 void finish_grant(Watched& watched) noexcept {
   watched.ignore_stop();
-  {
+  if (const std::uint32_t before = watched.announced.value_or(0); has_follow_up(before)) {
     const ContextScope context(watched);
-    follow_up(*future_of(*watched.task), watched.announced.value_or(0));
-    leave(*future_of(*watched.task));
+    follow_up(*future_of(*watched.task), before);
   }
   watched.leave_permit();
 }

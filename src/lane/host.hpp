@@ -1,6 +1,7 @@
 #pragma once
 
 #include "lane/notifier.hpp"
+#include "metrics/sampler.hpp"
 #include "platform/sync.hpp"
 #include "sharing/fair_share.hpp"
 #include "sharing/lobby.hpp"
@@ -41,6 +42,9 @@ class Host : public std::enable_shared_from_this<Host> {
   FairShare fair_share;
   alignas(cache_line) Parker quiet_parker;  ///< For those who wait for a lane to go quiet.
   alignas(cache_line) Atomic<std::uint64_t> wakeups;
+  // About how many tasks the shared workers have run in lanes with low rates, and their sampling.
+  alignas(cache_line) Atomic<std::uint64_t> slow_lanes_tasks;
+  SharedSampler slow_lanes_sampler;
   alignas(cache_line) Timekeeper timekeeper;
   Lobby lobby{fair_share, timekeeper};
   Notifier notifier{timekeeper, quiet_parker};

@@ -97,6 +97,12 @@ class LaneCore final : public Timekeeper::Alarm {
   };
   /// Exact at rest, and within the lane's limits under load.
   [[nodiscard]] Occupancy occupancy() const noexcept;
+  /// Updates its sampler, and gives the shift that suits its rate.
+  unsigned shift_for_rate(Nanos time) noexcept {
+    return sampler.update(
+        time, [this] { return queue.progress().released - counters.surplus.load(relaxed); });
+  }
+
   /// Call it just before slots are freed, which is when the lane is at its fullest.
   [[gnu::always_inline]] void note_peaks() noexcept {
     if (queue.may_hold_more_than(counters.peak_active.current())) {

@@ -169,7 +169,7 @@ void Section::grant_permit(Watched& watched) noexcept {
     return Permit(lane_, label.weight(), backlog_.pulled_sum(),
                   watched.has_run_limit() ? &watched : nullptr);
   });
-  watched.announced = announce(state);
+  watched.announced = announce(state, phase::task_left);
   aftermath_.ended_.push(watched);
 }
 

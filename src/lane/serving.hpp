@@ -98,7 +98,7 @@ template <class CarryOn>
 template <class CarryOn>
 [[gnu::always_inline]] inline std::size_t serve(LaneCore& lane, Worker& worker, Entry entry,
                                                 CarryOn carry_on) noexcept {
-  // A lease costs two more atomic writes, which a shorter run of bare tasks would not pay back.
+  // So that a lane with a mix of tasks does not keep taking leases that end at once.
   constexpr int run_before_lease = 4;
   worker.running_since.store(Worker::not_timed, relaxed);
   Stride stride;

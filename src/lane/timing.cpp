@@ -11,17 +11,20 @@ constexpr unsigned peak_sample_shift = 2;
 constexpr Nanos worth_timing = 20 * microsecond;
 
 // `sampled` is how many tasks a sample stands for, if one has just been taken.
-unsigned choose_shift(LaneCore& lane, Worker& worker, Nanos time, std::uint64_t sampled) noexcept {
-  const unsigned shift = lane.sampler.update(time, lane.queue.progress().head);
+unsigned choose_shift(LaneCore& lane, const Worker& worker, Nanos time,
+                      std::uint64_t sampled) noexcept {
+  const unsigned shift = lane.shift_for_rate(time);
   if (!worker.is_shared()) {
     return shift;
   }
+  Host& host = lane.host;
   // A fast lane is sampled already, and is no reason to time fewer of another's tasks.
   if (shift == 0 && sampled > 0) {
-    worker.slow_lanes_tasks += sampled;
-    worker.sampler.note_sample();
+    host.slow_lanes_tasks.fetch_add(sampled, relaxed);
+    host.slow_lanes_sampler.note_sample();
   }
-  return std::max(shift, worker.sampler.update(time, worker.slow_lanes_tasks));
+  return std::max(shift, host.slow_lanes_sampler.update(
+                             time, [&] { return host.slow_lanes_tasks.load(relaxed); }));
 }
 
 void set_shift(LaneCore& lane, unsigned shift) noexcept {
@@ -64,10 +67,10 @@ void note_run(LaneCore& lane, Worker& worker, Label label, Nanos start) noexcept
 
 void note_grant(LaneCore& lane, Label label, Nanos time) noexcept {
   note_wait(lane, label, time);
-  set_shift(lane, lane.sampler.update(time, lane.queue.progress().head));
+  set_shift(lane, lane.shift_for_rate(time));
 }
 
-void review_sampling(LaneCore& lane, Worker& worker, Nanos time) noexcept {
+void review_sampling(LaneCore& lane, const Worker& worker, Nanos time) noexcept {
   if (lane.sampler.is_due(time)) {
     set_shift(lane, choose_shift(lane, worker, time, 0));
   }

@@ -15,6 +15,6 @@ void note_run(LaneCore& lane, Worker& worker, Label label, Nanos start) noexcept
 void note_grant(LaneCore& lane, Label label, Nanos time) noexcept;
 
 /// Between batches, so that a lane that has slowed down need not wait for its next timed task.
-void review_sampling(LaneCore& lane, Worker& worker, Nanos time) noexcept;
+void review_sampling(LaneCore& lane, const Worker& worker, Nanos time) noexcept;
 
 }  // namespace bulkhead::detail

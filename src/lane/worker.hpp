@@ -2,7 +2,6 @@
 
 #include "lane/team.hpp"
 #include "memory/thread_context.hpp"
-#include "metrics/sampler.hpp"
 #include "platform/sync.hpp"
 
 #include <cstdint>
@@ -36,10 +35,6 @@ struct alignas(2 * cache_line) Worker {
   // Of its last timed task.
   Nanos last_run_time = 0;
   Nanos last_end = 0;
-  // Only for a shared worker.
-  WorkerSampler sampler;
-  std::uint64_t slow_lanes_tasks = 0;  ///< About how many it has run in lanes with low rates.
-
   Team team{*this};
 };
 

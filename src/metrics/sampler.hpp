@@ -24,14 +24,14 @@ class Sampler {
     return samples_.load(relaxed) >= Period || time - start_.load(relaxed) >= longest_period;
   }
 
-  /// Gives the shift. `tasks` is a running count.
-  unsigned update(Nanos time, std::uint64_t tasks) noexcept {
+  /// Gives the shift. `count()` is a running count of tasks.
+  template <class Count>
+  unsigned update(Nanos time, Count count) noexcept {
     if (is_due(time)) {
-      const auto rate = static_cast<double>(tasks - tasks_at_start_.load(relaxed)) * second /
-                        static_cast<double>(std::max<Nanos>(time - start_.load(relaxed), 1));
-      const auto spare =
-          static_cast<unsigned>(std::min(rate / SampleRate, 1.0 * (1U << Label::max_shift)));
-      shift_.store(rate < LowRate ? 0 : std::bit_width(spare / 2), relaxed);
+      const std::uint64_t tasks = count();
+      const auto elapsed = static_cast<double>(std::max<Nanos>(time - start_.load(relaxed), 1));
+      const auto ended = static_cast<std::int64_t>(tasks - tasks_at_start_.load(relaxed));
+      shift_.store(shift_for(static_cast<double>(ended) * second / elapsed), relaxed);
       start_.store(time, relaxed);
       tasks_at_start_.store(tasks, relaxed);
       samples_.store(0, relaxed);
@@ -42,6 +42,11 @@ class Sampler {
  private:
   static constexpr Nanos longest_period = 20 * millisecond;
 
+  static unsigned shift_for(double rate) noexcept {
+    const double tasks_per_sample = std::min(rate / SampleRate, double{1U << Label::max_shift});
+    return rate < LowRate ? 0 : std::bit_width(static_cast<unsigned>(tasks_per_sample) / 2);
+  }
+
   Atomic<Nanos> start_{now()};
   Atomic<std::uint64_t> tasks_at_start_;
   Atomic<int> samples_;
@@ -50,7 +55,7 @@ class Sampler {
 
 /// For a lane. Many busy ones may share a CPU, and a scrape still has thousands of samples.
 using LaneSampler = Sampler<30'000, 1500, 256>;
-/// For a shared worker, whose lanes may each be slow and yet fill its time between them.
-using WorkerSampler = Sampler<500'000, 50'000, 4096>;
+/// For the shared workers, whose lanes may each be slow and yet fill their time between them.
+using SharedSampler = Sampler<250'000, 25'000, 4096>;
 
 }  // namespace bulkhead::detail

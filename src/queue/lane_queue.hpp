@@ -62,7 +62,7 @@ class LaneQueue {
   /// Finds where a task would go, if its own cache lines show that it may.
   [[gnu::always_inline]] bool find_easy_place(Place& place, int weight,
                                               bool may_queue) const noexcept {
-    if (!ring_.find_tail_at_once(place)) {
+    if (!ring_.reach_for_tail(place)) {
       return false;
     }
     const Terms now = terms();

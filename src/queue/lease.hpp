@@ -24,6 +24,7 @@ class Lease {
     base_ = old.after(1, true);
     sum_before_ = front.sum_before + 1;
     held_ = !old.gated && front.position == old.head && front.entry.weight == 1 &&
+            queue_.ring_.sum_at(old.head + shortest_run - 1) == front.sum_before + shortest_run &&
             queue_.progress_.begin_lease(old, base_);
     return held_ ? front.entry.task : nullptr;
   }
@@ -50,6 +51,9 @@ class Lease {
   }
 
  private:
+  // A lease costs two more atomic writes and some calls, which fewer tasks would not pay back.
+  static constexpr std::uint64_t shortest_run = 8;
+
   LaneQueue& queue_;
   Progress base_{};
   std::uint64_t sum_before_ = 0;  // Of the entry at the base's head.

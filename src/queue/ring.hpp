@@ -64,7 +64,12 @@ class Ring {
 
   /// As `find_tail`, if the tail is where the last submitter left it.
   [[gnu::always_inline]] bool find_tail_at_once(Place& tail) const noexcept {
-    // If another submitter has these lines, reading and then writing would fetch each twice.
+    return read_tail(tail_hint(), tail);
+  }
+
+  /// The same, for one who means to publish. If another submitter has these cache lines, reading
+  /// and then writing them would fetch each twice.
+  [[gnu::always_inline]] bool reach_for_tail(Place& tail) const noexcept {
     __builtin_prefetch(&tail_hint_, 1);
     const std::size_t index = tail_hint();
     __builtin_prefetch(&cells_[index], 1);

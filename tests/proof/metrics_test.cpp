@@ -41,14 +41,16 @@ TEST(Sampler, TimesEveryTaskAtLowRatesAndKeepsEnoughSamplesAtHighOnes) {
   LaneSampler sampler;
   Nanos time = now();
   std::uint64_t tasks = ~std::uint64_t{0} >> 8;
-  sampler.update(time += second, tasks);
+  const auto count = [&] { return tasks; };
+  sampler.update(time += second, count);
   for (std::uint64_t rate = 1; rate < 1'000'000'000; rate += rate / 2 + 1) {
-    const unsigned shift = sampler.update(time += second, tasks += rate);
+    tasks += rate;
+    const unsigned shift = sampler.update(time += second, count);
     EXPECT_EQ(shift == 0, rate < 30'000) << rate;
     EXPECT_GE(rate >> shift, std::min<std::uint64_t>(rate, 1500)) << rate;
     EXPECT_LE(shift, Label::max_shift);
   }
-  EXPECT_EQ(sampler.update(time += second, tasks), 0U);
+  EXPECT_EQ(sampler.update(time += second, count), 0U);
 }
 
 TEST(HotKeySketch, HoldsEveryKeyAboveASixteenthAndNeverOvercounts) {
