@@ -144,10 +144,8 @@ void StatsReader::read_lane(LaneStats& stats, LaneCore& lane, Memory& memory, Na
   stats.wakeups = counters.wakeups.load(relaxed);
   stats.hottest_key_share = lane.hot_keys.top_share(time);
 
-  // If its workers are stuck, or it has only permits, nobody else would bring the rate back after
-  // a fast stream.
-  if (lane.sample_shift.load(relaxed) != 0 &&
-      (seen_for > 0 || memory.oldest_running > millisecond || lane.shift_for_rate(time) == 0)) {
+  // If its workers are stuck, nobody else would bring the rate back after a fast stream.
+  if (seen_for > 0 || memory.oldest_running > millisecond) {
     lane.sample_shift.store(0, relaxed);
   }
 }

@@ -13,11 +13,11 @@ constexpr Nanos look_interval = 400 * microsecond;
 // Outlasts a worker's wait for a busy CPU. Starting again costs a wake-up.
 constexpr int most_idle_looks = 16;
 
-// So many tiny tasks in a row earn trust. However slow ones are mixed in, under one task in 5,000
-// is then a slow one that was trusted.
+// So many tiny tasks in a row earn trust, and it lasts while at most one batch in as many is slow.
 constexpr std::int64_t trial_tasks = 2048;
-// With tasks further apart than this, the looks would cost more than the wake-ups that they save.
-constexpr Nanos trial_gap = 10 * microsecond;
+// They must come within this time, or the looks would cost more than the wake-ups that they save.
+// Trust lapses after as long.
+constexpr Nanos longest_trial = 20 * millisecond;
 // A worker that was woken would not have started any sooner.
 constexpr Nanos batch_allowance = 20 * microsecond;
 
@@ -30,18 +30,18 @@ constexpr Nanos next_look(Nanos time) noexcept {
 
 void Patrol::note_batch(std::size_t tasks, Nanos start, Nanos end) noexcept {
   if (!is_flat_out(static_cast<std::int64_t>(tasks), end - start - batch_allowance) &&
-      (!is_trusted() || forgiven_.exchange(true, relaxed))) {
+      (!is_trusted(start) || forgiven_.exchange(true, relaxed))) {
     begin_trial(false, end);
     return;
   }
   const std::int64_t run = positions_ahead(lane_.queue.progress().head, trial_head_.load(relaxed));
   if (run >= trial_tasks) {
-    begin_trial(end - trial_start_.load(relaxed) <= run * trial_gap, end);
+    begin_trial(end - trial_start_.load(relaxed) <= run / trial_tasks * longest_trial, end);
   }
 }
 
 void Patrol::begin_trial(bool trusted, Nanos time) noexcept {
-  trusted_.store(trusted, relaxed);
+  trusted_until_.store(trusted ? time + longest_trial : 0, relaxed);
   forgiven_.store(false, relaxed);
   trial_head_.store(lane_.queue.progress().head, relaxed);
   trial_start_.store(time, relaxed);
@@ -50,14 +50,19 @@ void Patrol::begin_trial(bool trusted, Nanos time) noexcept {
 void Patrol::start() noexcept { arm(next_look(now())); }
 
 Nanos Patrol::ring(Nanos time) noexcept {
-  const std::uint64_t head = lane_.queue.progress().head;
+  const Progress progress = lane_.queue.progress();
   const std::uint64_t changes = lane_.parker.changes();
-  const bool flat_out = is_flat_out(positions_ahead(head, std::exchange(seen_head_, head)),
-                                    time - std::exchange(seen_at_, time));
+  const bool flat_out =
+      is_flat_out(positions_ahead(progress.head, std::exchange(seen_head_, progress.head)),
+                  time - std::exchange(seen_at_, time));
   // A change is a worker that began or ended a batch, and so had looked at the queue.
   const bool changed = changes != std::exchange(seen_changes_, changes);
   const Parker::State workers = lane_.parker.look();
-  if (changed || (flat_out && workers.patrolled != 0)) {
+  if (workers.patrolled == 0 && !is_trusted(time)) {
+    return never;
+  }
+  // Behind the gate, the head also moves when entries are only set aside.
+  if (changed || (flat_out && !progress.gated && workers.patrolled != 0)) {
     idle_looks_ = 0;
     return next_look(time);
   }

@@ -33,8 +33,11 @@ class Patrol final : Timekeeper::Alarm {
 
   // For the lane's workers. They may race, which only misjudges the lane for a while.
 
-  [[nodiscard]] bool is_trusted() const noexcept { return trusted_.load(relaxed); }
-  void trust() noexcept { trusted_.store(true, relaxed); }
+  [[nodiscard]] bool is_trusted(Nanos time) const noexcept {
+    return time < trusted_until_.load(relaxed);
+  }
+  /// For a worker that has just seen the lane go flat out without it.
+  void trust(Nanos time) noexcept { begin_trial(true, time); }
   /// A worker has run `tasks` in a row, from `start` until `end`.
   void note_batch(std::size_t tasks, Nanos start, Nanos end) noexcept;
 
@@ -52,7 +55,7 @@ class Patrol final : Timekeeper::Alarm {
   void begin_trial(bool trusted, Nanos time) noexcept;
 
   LaneCore& lane_;
-  Atomic<bool> trusted_;
+  Atomic<Nanos> trusted_until_;
   Atomic<bool> forgiven_;  // One slow batch in a trial may only have been preempted.
   // Where and when the lane last began to prove itself.
   Atomic<std::uint64_t> trial_head_;

@@ -60,7 +60,8 @@ bool is_bound_by_time(const Submission& submission) noexcept {
 bool grant_at_once(Submission submission, PermitRequest& request) noexcept {
   const int weight = weight_of(submission);
   submission.mode = Submission::Mode::slot_or_nothing;
-  if (is_bound_by_time(submission) || find_place(submission, weight) != Reason::none ||
+  if (is_bound_by_time(submission) || !submission.lane->room.empty() ||
+      find_place(submission, weight) != Reason::none ||
       publish(submission, submission.place, weight, nullptr) != Reason::none) {
     return false;
   }
@@ -107,15 +108,8 @@ bool grant_at_once(Submission submission, PermitRequest& request) noexcept {
   }
 }
 
-// At high rates, permits are measured as seldom as tasks are.
-bool is_sampled(const LaneCore& lane) noexcept {
-  const unsigned shift = lane.sample_shift.load(relaxed);
-  ThreadContext* context = shift != 0 ? ThreadContext::existing() : nullptr;
-  return context == nullptr || context->one_in(shift);
-}
-
 // False if its timeout has already taken the slots back.
-bool free_in(Section& section, LaneCore& lane, const Grant& grant) noexcept {
+bool free_in(Section& section, LaneCore& lane, const Grant& grant, bool sampled) noexcept {
   if (grant.timer != nullptr) {
     if (grant.timer->overran) {
       return false;
@@ -124,7 +118,7 @@ bool free_in(Section& section, LaneCore& lane, const Grant& grant) noexcept {
     lane.counters.note_end(grant.weight);
   }
   section.pull_through(grant.ticket);
-  if (is_sampled(lane)) {
+  if (sampled) {
     const Nanos time = now();
     DrainRate& rate = lane.counters.drain_rate;
     rate.note(time, lane.queue.progress().released + grant.weight,
@@ -135,12 +129,12 @@ bool free_in(Section& section, LaneCore& lane, const Grant& grant) noexcept {
 }
 
 // By value, because a callback may destroy the permit.
-[[gnu::noinline]] void release_under_lock(LaneCore& lane, Grant grant) noexcept {
+[[gnu::noinline]] void release_under_lock(LaneCore& lane, Grant grant, bool sampled) noexcept {
   Aftermath aftermath(lane);
   bool held = false;
   {
     Section section(aftermath);
-    held = free_in(section, lane, grant);
+    held = free_in(section, lane, grant, sampled);
   }
   if (held) {
     enter_return(lane, grant.weight);
@@ -189,7 +183,9 @@ Future<Permit> acquire(Submission& submission) {
 void release(Grant& grant) noexcept {
   LaneCore& lane = *std::exchange(grant.lane, nullptr);
   const int weight = grant.weight;
-  if (is_sampled(lane)) {
+  const bool sampled = is_release_sampled(lane);
+  // Sampling spares a lane whose slots are known to have been full the measuring of its queue.
+  if (sampled || lane.counters.peak_active.current() < lane.queue.terms().slots) {
     lane.note_peaks();
   }
   if (grant.timer == nullptr) [[likely]] {
@@ -204,7 +200,7 @@ void release(Grant& grant) noexcept {
       return;
     }
   }
-  release_under_lock(lane, grant);
+  release_under_lock(lane, grant, sampled);
 }
 
 }  // namespace bulkhead::detail

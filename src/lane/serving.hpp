@@ -80,7 +80,7 @@ template <class CarryOn>
   }
   lane.room.notify();
   lane.offer_work(FairShare::Line::backlog);
-  if (!lane.room.empty()) {  // One that joins the line later recalls the lease.
+  if (!lane.room.empty()) {  // One has just joined the line. A later one recalls the lease.
     lease.end();
   }
   for (; task != nullptr && is_bare(*task); task = lease.next()) {
@@ -114,7 +114,7 @@ template <class CarryOn>
               carry_on(stride.count + 1, std::exchange(contended, false))};
     if (run >= run_before_lease && stride.goes_on) {
       run = 0;
-      if (worker.last_run_time < Patrol::flat_out_gap && has_heavy_fences() &&
+      if (worker.last_run_time < Patrol::flat_out_gap && lane.room.empty() && has_heavy_fences() &&
           !tsan::is_outside()) {
         stride = serve_leased(lane, worker, stride.count, carry_on);
       }

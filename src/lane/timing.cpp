@@ -70,6 +70,14 @@ void note_grant(LaneCore& lane, Label label, Nanos time) noexcept {
   set_shift(lane, lane.shift_for_rate(time));
 }
 
+bool sample_release(LaneCore& lane) noexcept {
+  if (lane.sampler.is_due(recently())) {  // No worker reviews a lane that has only permits.
+    set_shift(lane, lane.shift_for_rate(now()));
+  }
+  ThreadContext* context = ThreadContext::existing();
+  return context == nullptr || context->one_in(lane.sample_shift.load(relaxed));
+}
+
 void review_sampling(LaneCore& lane, const Worker& worker, Nanos time) noexcept {
   if (lane.sampler.is_due(time)) {
     set_shift(lane, choose_shift(lane, worker, time, 0));

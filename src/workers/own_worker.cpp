@@ -16,10 +16,9 @@ class OwnWorker {
       : lane_(lane),
         worker_(worker),
         index_(worker.index),
-        alone_(lane.spec.workers + lane.spec.spares == 1),
+        has_stand_in_(lane.spec.workers + lane.spec.spares > 1 || lane.spec.borrows),
         manners_(lane.spec.cpu, &lane.cpu_hint_skipped),
-        idler_(lane.parker, alone_ && !lane.spec.borrows ? 0 : most_spinners(cpus),
-               lane.host.wakeups, manners_) {}
+        idler_(lane.parker, has_stand_in_ ? most_spinners(cpus) : 0, lane.host.wakeups, manners_) {}
 
   void run() noexcept {
     const Frame frame(lane_.host, &lane_, &worker_);
@@ -81,7 +80,7 @@ class OwnWorker {
   }
 
   void stop_searching() noexcept {
-    const bool patrolled = lane_.patrol.is_trusted();
+    const bool patrolled = lane_.patrol.is_trusted(idler_.found_at());
     if (!idler_.stop_searching(patrolled)) {
       return;
     }
@@ -94,7 +93,7 @@ class OwnWorker {
 
   template <class Ready>
   bool sleep(Nanos start, Nanos until, Ready ready) noexcept {
-    const int group = lane_.patrol.is_trusted() ? lane_.threads_on_duty() : 0;
+    const int group = lane_.patrol.is_trusted(start) ? lane_.threads_on_duty() : 0;
     return idler_.sleep(start, group, until, [&] {
       if (lane_.parker.look().patrolled != 0) {
         lane_.patrol.keep_going();
@@ -114,7 +113,7 @@ class OwnWorker {
     const Nanos start = now();
     const Nanos time = busy_wait(start, glance);
     if (Patrol::is_flat_out(positions_ahead(lane_.queue.progress().head, head), time - start)) {
-      lane_.patrol.trust();
+      lane_.patrol.trust(time);
       sleep(time, never, [this] { return lane_.parker.look().patrolled == 0; });
     }
   }
@@ -151,7 +150,7 @@ class OwnWorker {
       help(start);
       return;
     }
-    if (!alone_ && served_ != 0) {
+    if (has_stand_in_ && served_ != 0) {
       lane_.patrol.note_batch(served_, idler_.found_at(), start);
     }
     if (idler_.start_spinning() && idler_.spin(let_stream_ahead(start), [this] {
@@ -198,7 +197,7 @@ class OwnWorker {
   LaneCore& lane_;
   Worker& worker_;
   int index_;
-  bool alone_;
+  bool has_stand_in_;  // Another thread may serve its lane.
   Manners manners_;
   Idler idler_;
   std::size_t served_ = 0;  // Since it last had to wait.

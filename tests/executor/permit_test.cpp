@@ -1,5 +1,7 @@
 #include <gtest/gtest.h>
 
+#include <algorithm>
+#include <array>
 #include <atomic>
 #include <optional>
 #include <stop_token>
@@ -72,6 +74,29 @@ TEST(Permit, QueuesInOneOrderWithTasks) {
     EXPECT_EQ(outcome(last), Reason::none);
     rig.finish();
   });
+}
+
+TEST(Permit, DoesNotPassACallerThatWaitsForRoom) {
+  const Rig rig(2, 0);
+  Permit held = rig.lane.acquire().get();
+  BlockedCall heavy(
+      [&] { must(rig.lane.post(nothing, {.weight = 2, .wait_for_room = patience})); });
+  EXPECT_EQ(rig.lane.acquire({.wait_for_room = a_moment}).admission().reason(), Reason::queue_full);
+  held.release();
+  heavy.join();
+  rig.finish();
+}
+
+TEST(Permit, CountsInThePeakAfterABurstOfOthers) {
+  const Rig rig(8, 0);
+  for (int permit = 0; permit < 20'000; ++permit) {
+    rig.lane.acquire().get().release();
+  }
+  {
+    std::array<Permit, 8> held;
+    std::ranges::generate(held, [&] { return rig.lane.acquire().get(); });
+  }
+  EXPECT_EQ(rig.stats().peak_active, 8U);
 }
 
 TEST(Permit, IsGrantedByAReleaseWhileEveryWorkerIsStuck) {

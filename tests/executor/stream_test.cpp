@@ -1,8 +1,10 @@
 // The promises in the middle of a fast stream of tiny tasks, where a worker runs on its own, wakes
 // nobody and counts its steps with plain stores.
 
+#include <algorithm>
 #include <atomic>
 #include <numeric>
+#include <set>
 #include <vector>
 
 #include "support/rig.hpp"
@@ -50,6 +52,19 @@ TEST(Stream, StrandsNothingBehindTasksThatBlock) {
     }
     rig.finish();
   });
+}
+
+TEST(Stream, StrandsNothingBehindATaskThatBlocksWhilePermitsComeAndGo) {
+  const Rig rig(4, stream_places);
+  stream_up_to(rig, rig.gate.task());
+  ASSERT_TRUE(rig.gate.reached_by(1));
+  const Future<void> behind = rig.lane.run(nothing);
+  for (const auto give_up = Clock::now() + patience; !behind.ready() && Clock::now() < give_up;) {
+    for (int permit = 0; permit < 1000; ++permit) {
+      (void)rig.lane.try_acquire();
+    }
+  }
+  EXPECT_TRUE(behind.ready());
 }
 
 TEST(Stream, GoesOnInOrderPastTasksThatThrowOrControlTheirLane) {
@@ -104,22 +119,21 @@ TEST(Stream, KeepsOneOutcomeForEachTaskUnderResetsAndPermits) {
   });
 }
 
-TEST(Stream, LeavesNoThreadAwakeAfterIt) {
+TEST(Stream, LeavesTheTimekeeperAsleepOnceItIsOverThoughTasksStillCome) {
   const NewThreads threads;
   const Rig rig(4, stream_places);
   stream_up_to(rig, nothing);
   rig.release();
-  const auto sleep_counts = [&] {
-    std::string counts;
-    for (const pid_t thread : threads.alive()) {
-      counts += sleep_count(thread) + ' ';
-    }
-    return counts;
-  };
+  const std::set<pid_t> alive = threads.alive();
+  const auto timekeeper = std::ranges::find_if(
+      alive, [](pid_t thread) { return thread_status(thread, "Name").ends_with("/timer"); });
+  ASSERT_NE(timekeeper, alive.end());
   EXPECT_TRUE(eventually([&] {
-    const std::string before = sleep_counts();
-    std::this_thread::sleep_for(a_moment);
-    return threads.fall_asleep() && sleep_counts() == before;
+    const std::string before = sleep_count(*timekeeper);
+    for (int task = 0; task < 20; ++task) {
+      rig.lane.run([] { spin_for(100us); }).get();
+    }
+    return is_asleep(*timekeeper) && sleep_count(*timekeeper) == before;
   }));
 }
 

@@ -34,13 +34,13 @@ replace(leases_share_a_queue recall_without_a_fence queue/progress.cpp "heavy_fe
 replace(leases_share_a_queue step_past_a_recall queue/progress.hpp
   "lease_.load(relaxed) == LeaseState{LeaseState::running, base.head}.word()" true)
 replace(leases_share_a_queue ignore_the_verdict queue/progress.cpp "was_first ? steps : state.number" steps)
-replace(a_lease_only_moves_forward read_past_a_recall queue/progress.cpp
+replace(a_step_after_the_verdict_is_never_read read_past_a_recall queue/progress.cpp
   "lease_.load() != LeaseState{LeaseState::running, marked.head}.word()" false)
 replace(a_lease_only_moves_forward read_across_a_lease queue/progress.hpp
   "progress_.first() == words.first" true)
 replace(a_lease_keeps_the_bound read_without_the_steps queue/progress.cpp "marked.after(steps, true)" marked)
 replace(a_lease_hides_no_room wait_without_a_recall lane/admission.cpp "lane_.queue.recall_lease()" "void()")
-replace(no_lease_begins_beside_a_waiter lease_beside_a_waiter lane/serving.hpp "!lane.room.empty()" false)
+replace(no_lease_begins_beside_a_waiter lease_beside_a_waiter lane/serving.hpp "lane.room.empty()" true)
 
 # Sleep and wake.
 weaken(parker_loses_no_wake_up parker.hpp:look:load parker.hpp:update:update)

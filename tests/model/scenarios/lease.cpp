@@ -49,6 +49,35 @@ SCENARIO(a_lease_only_moves_forward) {
   queue.require_all_taken();
 }
 
+// The holder stores one more step, after a recaller has settled the count without it.
+SCENARIO(a_step_after_the_verdict_is_never_read) {
+  Queue queue(2, 2);
+  fill(queue, 4);
+  Signal leased;
+  Signal recalled;
+  const Actor holder([&] {
+    queue.free(*queue.take_leased(queue.take(), 2, [&](int step) {
+      if (step == 0) {
+        leased.raise();
+        recalled.wait();
+        freeze_within(8);
+      }
+    }));
+  });
+  leased.wait();
+  const Actor recaller([&] {
+    freeze_within(14);
+    queue->recall_lease();
+  });
+  yield();
+  recalled.raise();
+  yield();
+  const std::uint64_t released = queue->progress().released;
+  queue->recall_lease();
+  require(detail::lead(queue->progress().released, released) >= 0, "the released weight went down");
+  thaw();
+}
+
 // Each step gives back exactly one place, while the ring goes round.
 SCENARIO(a_lease_keeps_the_bound) {
   Queue queue(1, 2);
