@@ -54,6 +54,9 @@ TEST(Command, LoadChecksItsOutputsBeforeItRuns) {
   expect_one_line(command({"load", scenario, "--report", folder.path("no/page.html")}), 1,
                   "no/page");
   expect_one_line(command({"load", scenario, "--save", scenario}), 2, "overwritten");
+  expect_one_line(
+      command({"load", scenario, "--save", folder.path("out"), "--report", folder.path("./out")}),
+      2, "both");
   EXPECT_EQ(contents_of(scenario), one_burst);
 }
 

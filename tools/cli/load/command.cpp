@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include <filesystem>
+#include <stdexcept>
 
 namespace bulkhead::cli {
 namespace {
@@ -39,6 +40,10 @@ class ProgressDisplay {
   std::string current_run_;
 };
 
+std::filesystem::path resolved(const std::string& path) {
+  return std::filesystem::weakly_canonical(std::filesystem::absolute(path));
+}
+
 LoadResult run_with_progress(const Scenario& scenario) {
   ProgressDisplay display;
   return run_scenario(scenario,
@@ -59,6 +64,10 @@ void load_command(const LoadArguments& arguments) {
   }
   check_output(arguments.report, {arguments.scenario, arguments.config});
   check_output(arguments.save, {arguments.scenario, arguments.config});
+  if (!arguments.save.empty() && !arguments.report.empty() &&
+      resolved(arguments.save) == resolved(arguments.report)) {
+    throw std::invalid_argument("--save and --report both name " + arguments.save);
+  }
 
   const LoadResult result = run_with_progress(scenario);
   if (!arguments.save.empty()) {
