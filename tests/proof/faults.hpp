@@ -6,7 +6,7 @@
 namespace bulkhead::test {
 
 enum class Resource : std::uint8_t {
-  heap,     ///< `operator new`, and the library's and ConcurrentQueue's `malloc`.
+  heap,     ///< `operator new`, and `malloc` in this program.
   tbb,      ///< oneTBB's allocator.
   mapping,  ///< The library's `mmap`.
   thread,

@@ -20,19 +20,20 @@
 namespace bulkhead::detail {
 namespace {
 
-// A queue whose tasks are only numbers, with a sum of those that went in less those that came out.
-class NumberQueue {
+// A queue whose tasks are never run, with the sum of the addresses that went in less those that
+// came out.
+class SummedQueue {
  public:
-  explicit NumberQueue(std::uint64_t origin = 0)
+  explicit SummedQueue(std::uint64_t origin = 0)
       : queue(Terms{.slots = 2, .places = places}, places + 2, origin) {
     enable_heavy_fences();
   }
 
   void top_up() {
     for (Place place{}; queue.find_place(place, 1, true, [] { return false; }) == Reason::none;) {
-      if (const std::uint64_t number = ++last_number_ * 0x9e3779b97f4a7c15;
-          queue.publish(place, 1, std::bit_cast<Task*>(number))) {
-        balance += number;
+      if (auto* task = std::bit_cast<Task*>(&records_[++published_ % records_.size()]);
+          queue.publish(place, 1, task)) {
+        balance += std::bit_cast<std::uint64_t>(task);
       }
     }
   }
@@ -64,17 +65,18 @@ class NumberQueue {
   std::atomic<std::uint64_t> balance = 0;
 
  private:
-  std::uint64_t last_number_ = 0;
+  std::array<std::uint64_t, std::size_t{2} * places> records_{};
+  std::size_t published_ = 0;
 };
 
 TEST(Lease, CrossesTheWrapsOfPositionsAndSums) {
   for (const unsigned bits : {32, 62, 63, 64}) {
-    NumberQueue numbers((~std::uint64_t{0} >> (64 - bits)) - 100);
-    numbers.top_up();
-    EXPECT_EQ(numbers.serve(2, true), NumberQueue::places + 1);
-    EXPECT_EQ(numbers.balance, 0U);
-    EXPECT_EQ(numbers.queue.read().accepted, NumberQueue::places + 2U);
-    EXPECT_EQ(numbers.queue.load(), 0);
+    SummedQueue summed((~std::uint64_t{0} >> (64 - bits)) - 100);
+    summed.top_up();
+    EXPECT_EQ(summed.serve(2, true), SummedQueue::places + 1);
+    EXPECT_EQ(summed.balance, 0U);
+    EXPECT_EQ(summed.queue.read().accepted, SummedQueue::places + 2U);
+    EXPECT_EQ(summed.queue.load(), 0);
   }
 }
 
@@ -82,7 +84,7 @@ TEST(Lease, OfAFrozenHolderIsRecalledAndEachTaskComesOutOnce) {
   if (test::under_tsan) {
     GTEST_SKIP() << "ThreadSanitizer's 16-byte atomics take a lock, which a frozen thread may hold";
   }
-  NumberQueue numbers;
+  SummedQueue summed;
   test::Freezer freezer;
   int recalls = 0;
   {
@@ -91,24 +93,24 @@ TEST(Lease, OfAFrozenHolderIsRecalledAndEachTaskComesOutOnce) {
       freezer.choose_this_thread();
       chosen.count_down();
       while (!stop.stop_requested()) {
-        numbers.serve(100, true);
+        summed.serve(100, true);
       }
     });
     chosen.wait();
     EXPECT_TRUE(freezer.freeze(400, [&](int /*round*/) {
-      recalls += numbers.queue.progress().leased ? 1 : 0;
+      recalls += summed.queue.progress().leased ? 1 : 0;
       for (int lap = 0; lap < 5; ++lap) {  // Past the rest that follows a recall.
-        numbers.top_up();
-        numbers.serve(2 * NumberQueue::places, false);
+        summed.top_up();
+        summed.serve(2 * SummedQueue::places, false);
       }
-      const bool is_empty = !numbers.queue.has_runnable();
-      numbers.top_up();
+      const bool is_empty = !summed.queue.has_runnable();
+      summed.top_up();
       return is_empty;
     }));
   }
-  numbers.serve(2 * NumberQueue::places, false);
-  EXPECT_EQ(numbers.balance, 0U);
-  EXPECT_EQ(numbers.queue.load(), 0);
+  summed.serve(2 * SummedQueue::places, false);
+  EXPECT_EQ(summed.balance, 0U);
+  EXPECT_EQ(summed.queue.load(), 0);
   EXPECT_GT(recalls, 0);
   RecordProperty("recalls", recalls);
 }
@@ -125,25 +127,25 @@ bool forbid_membarrier() {
 }
 
 TEST(Lease, IsStillRecalledIfASandboxHasSinceForbiddenTheFence) {
-  NumberQueue numbers;
-  numbers.top_up();
+  SummedQueue summed;
+  summed.top_up();
   Entry entry;
   bool contended = false;
-  ASSERT_EQ(numbers.queue.free_and_take(0, entry, contended), LaneQueue::Step::took);
-  Lease lease(numbers.queue);
+  ASSERT_EQ(summed.queue.free_and_take(0, entry, contended), LaneQueue::Step::took);
+  Lease lease(summed.queue);
   ASSERT_NE(lease.begin(), nullptr);
   ASSERT_NE(lease.next(), nullptr);
   bool sandboxed = false;
   std::jthread([&] {
     sandboxed = forbid_membarrier();
-    numbers.queue.recall_lease();
+    summed.queue.recall_lease();
   }).join();
   if (!sandboxed) {
     GTEST_SKIP() << "this system has no seccomp filters";
   }
   EXPECT_FALSE(has_heavy_fences());
   EXPECT_EQ(lease.next(), nullptr);
-  EXPECT_EQ(numbers.queue.read().released, 2U);
+  EXPECT_EQ(summed.queue.read().released, 2U);
 }
 
 }  // namespace

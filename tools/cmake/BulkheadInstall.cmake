@@ -73,7 +73,7 @@ function(bulkhead_install_cmake_files name)
 
   if(name STREQUAL "bulkhead")
     set(version "${CMAKE_CURRENT_BINARY_DIR}/bulkhead-config-version.cmake")
-    write_basic_package_version_file("${version}" COMPATIBILITY SameMinorVersion)
+    write_basic_package_version_file("${version}" COMPATIBILITY SameMajorVersion)
     list(APPEND files "${version}" "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/bulkhead-config.cmake")
   endif()
   install(FILES ${files} DESTINATION "${bulkhead_package_dir}" COMPONENT ${name})
