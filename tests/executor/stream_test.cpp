@@ -42,12 +42,20 @@ TEST(Stream, ThatEndsInATaskThatBlocksLeavesExactCountsAndBounds) {
   });
 }
 
+// After these, a lane's workers stop waking each other.
+void run_bursts(const Lane& lane) {
+  for (int burst = 0; burst < 20; ++burst) {
+    post_many(lane, 500, nothing);
+    lane.drain();
+  }
+}
+
 TEST(Stream, StrandsNothingBehindTasksThatBlock) {
   for_each_staffing(3, stream_places, [](Rig& rig) {
-    for (int round = 0; round < 3; ++round) {
+    for (int round = 0; round < 10; ++round) {
       const Gate gate;
-      stream_up_to(rig, gate.task());
-      post_many(rig.lane, 2, gate.task());
+      run_bursts(rig.lane);
+      post_many(rig.lane, 3, gate.task());
       ASSERT_TRUE(gate.reached_by(3));
     }
     rig.finish();
@@ -56,15 +64,18 @@ TEST(Stream, StrandsNothingBehindTasksThatBlock) {
 
 TEST(Stream, StrandsNothingBehindATaskThatBlocksWhilePermitsComeAndGo) {
   const Rig rig(4, stream_places);
-  stream_up_to(rig, rig.gate.task());
-  ASSERT_TRUE(rig.gate.reached_by(1));
-  const Future<void> behind = rig.lane.run(nothing);
-  for (const auto give_up = Clock::now() + patience; !behind.ready() && Clock::now() < give_up;) {
-    for (int permit = 0; permit < 1000; ++permit) {
-      (void)rig.lane.try_acquire();
+  for (int round = 0; round < 10; ++round) {
+    const Gate gate;
+    run_bursts(rig.lane);
+    must(rig.lane.post(gate.task()));
+    const Future<void> behind = rig.lane.run(nothing);
+    for (const auto end = Clock::now() + patience; !behind.ready() && Clock::now() < end;) {
+      for (int permit = 0; permit < 1000; ++permit) {
+        (void)rig.lane.try_acquire();
+      }
     }
+    ASSERT_TRUE(behind.ready());
   }
-  EXPECT_TRUE(behind.ready());
 }
 
 TEST(Stream, GoesOnInOrderPastTasksThatThrowOrControlTheirLane) {
@@ -122,8 +133,7 @@ TEST(Stream, KeepsOneOutcomeForEachTaskUnderResetsAndPermits) {
 TEST(Stream, LeavesTheTimekeeperAsleepOnceItIsOverThoughTasksStillCome) {
   const NewThreads threads;
   const Rig rig(4, stream_places);
-  stream_up_to(rig, nothing);
-  rig.release();
+  run_bursts(rig.lane);
   const std::set<pid_t> alive = threads.alive();
   const auto timekeeper = std::ranges::find_if(
       alive, [](pid_t thread) { return thread_status(thread, "Name").ends_with("/timer"); });
