@@ -19,7 +19,7 @@ inline constexpr int max_slots = 1 << 20;
 /// The ticks are 0 unless the task was chosen for timing. They wrap after 39 hours.
 class Label {
  public:
-  static constexpr unsigned max_shift = 8;
+  static constexpr unsigned max_shift = 10;
   static constexpr unsigned ticks_at = 24;
 
   explicit Label(int weight) noexcept : word_(weight - 1) {}

@@ -108,7 +108,7 @@ TEST(LiveHistogram, PutsAValueOnEitherSideOfEachBoundInItsOwnBucket) {
 
 TEST(LiveHistogram, SumsMoreNanosecondsThanSixtyFourBitsHold) {
   LiveHistogram live;
-  live.add(never, Label::max_shift);
+  live.add(never, 8);
   Histogram histogram;
   live.read(histogram);
   EXPECT_EQ(histogram.buckets.back(), 256U);
