@@ -3,6 +3,7 @@
 #include "queue/lane_queue.hpp"
 
 #include <cstdint>
+#include <utility>
 
 namespace bulkhead::detail {
 
