@@ -2,6 +2,7 @@
 
 #include "memory/lasting.hpp"
 #include "platform/sync.hpp"
+#include "platform/versioned.hpp"
 
 #include <algorithm>
 #include <bit>
@@ -34,7 +35,7 @@ class alignas(cache_line) Crates {
     tsan::release(&crate);
     Pair old{};
     do {
-      old = versioned_top();
+      old = read_versioned(top_);
       crate.below.store(std::bit_cast<Crate*>(old.first), relaxed);
     } while (!replace(old, &crate));
   }
@@ -42,7 +43,7 @@ class alignas(cache_line) Crates {
   /// Null if there is none.
   Crate* pop() noexcept {
     for (;;) {
-      const Pair old = versioned_top();
+      const Pair old = read_versioned(top_);
       auto* crate = std::bit_cast<Crate*>(old.first);
       if (crate == nullptr) {
         return nullptr;
@@ -55,10 +56,6 @@ class alignas(cache_line) Crates {
   }
 
  private:
-  [[nodiscard]] Pair versioned_top() const noexcept {
-    const std::uint64_t version = top_.second();
-    return {top_.first(), version};
-  }
   bool replace(Pair old, Crate* top) noexcept {
     return top_.compare_exchange(old, {std::bit_cast<std::uint64_t>(top), old.second + 1});
   }

@@ -60,7 +60,7 @@ class Backlog {
       }
       if (task != nullptr) {
         queue_.note_taken(task);
-        holds ? make_ready(*task) : make_waiting(*task);
+        add(holds ? ready_ : waiting_, *task);
       }
       set({now_.head + 1, now_.released, true});
       if (task != nullptr) {
@@ -88,7 +88,7 @@ class Backlog {
     if (task == nullptr || Label::of(*task).weight() > free_slots()) {
       return nullptr;
     }
-    make_ready(unlink(waiting_, nullptr));
+    add(ready_, unlink(waiting_, nullptr));
     return task;
   }
 
@@ -126,14 +126,9 @@ class Backlog {
   [[nodiscard]] bool has_ready() const noexcept { return has_ready_.load(); }
 
  private:
-  void make_ready(Task& task) noexcept {
+  static void add(TaskList& list, Task& task) noexcept {
     mark(task, true);
-    ready_.push(task);
-  }
-
-  void make_waiting(Task& task) noexcept {
-    mark(task, true);
-    waiting_.push(task);
+    list.push(task);
   }
 
   static void mark(Task& task, bool here) noexcept {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "platform/sync.hpp"
+#include "platform/versioned.hpp"
 
 #include <bit>
 #include <climits>
@@ -122,7 +123,7 @@ class Parker {
   template <class Change>
   bool update(Change change) noexcept {
     for (;;) {
-      const Pair old = versioned();
+      const Pair old = read_versioned(state_);
       auto next = std::bit_cast<State>(old.first);
       if (!change(next)) {
         return false;
@@ -134,18 +135,13 @@ class Parker {
   }
 
   [[gnu::noinline]] void wake() noexcept {
-    const Pair old = versioned();
+    const Pair old = read_versioned(state_);
     auto state = std::bit_cast<State>(old.first);
     if (state.needs_wake()) {
       rouse(1);
       state.notified = 1;
       state_.compare_exchange(old, {std::bit_cast<std::uint64_t>(state), old.second});
     }
-  }
-
-  [[nodiscard]] Pair versioned() const noexcept {
-    const std::uint64_t version = changes();
-    return {state_.first(), version};
   }
 
   // A sleeper read the epoch before it was counted, so it is either in the kernel or stays out.
