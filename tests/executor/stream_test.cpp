@@ -19,19 +19,19 @@ constexpr int stream_places = stream_length + 100;
 
 // Queues a stream behind a gate, so that a worker meets it all at once, with `last` at its end.
 // The first of the two streams brings the lane's rate up.
-void stream_up_to(const Rig& rig, const Job& last, int followers = 0) {
+void stream_up_to(const Rig& rig, const Job& last) {
   post_many(rig.lane, stream_length, nothing);
   rig.lane.drain();
   const Gate start;
   must(rig.lane.post(start.task(), {.weight = rig.lane.max_concurrency()}));
   post_many(rig.lane, stream_length, nothing);
   must(rig.lane.post(last));
-  post_many(rig.lane, followers, nothing);
 }
 
 TEST(Stream, ThatEndsInATaskThatBlocksLeavesExactCountsAndBounds) {
   for_each_staffing(1, stream_places, [](Rig& rig) {
-    stream_up_to(rig, rig.gate.task(), 7);
+    stream_up_to(rig, rig.gate.task());
+    post_many(rig.lane, 7, nothing);
     ASSERT_TRUE(rig.gate.reached_by(1));
     constexpr std::uint64_t done = 2 * stream_length + 1;
     EXPECT_EQ(rig.counts(),

@@ -6,7 +6,6 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
-#include <latch>
 #include <mutex>
 #include <stop_token>
 #include <thread>
@@ -116,15 +115,8 @@ void freeze_a_submitter(int own_workers) {
   Rig rig(two_lanes(tally, own_workers));
   {
     Canceller canceller(rig.lane, tally);
-    std::latch chosen(1);
-    const std::jthread submitter([&](const std::stop_token& stop) {
-      freezer.choose_this_thread();
-      chosen.count_down();
-      while (!stop.stop_requested()) {
-        submit_in_every_plain_way(rig, tally);
-      }
-    });
-    chosen.wait();
+    const std::jthread submitter =
+        freezer.start_looping([&] { submit_in_every_plain_way(rig, tally); });
     EXPECT_TRUE(freezer.freeze(freezes, [&](int round) {
       canceller.go();
       bool passed = runs_a_task(rig.lane, 1 + round % lane_slots);
@@ -157,15 +149,7 @@ TEST(FrozenSubmitter, DoesNotMakeTheRecordPoolGrow) {
     GTEST_SKIP() << "ThreadSanitizer's 16-byte atomics take a lock, which a frozen thread may hold";
   }
   Freezer freezer;
-  std::latch chosen(1);
-  const std::jthread submitter([&](const std::stop_token& stop) {
-    freezer.choose_this_thread();
-    chosen.count_down();
-    while (!stop.stop_requested()) {
-      churn_records();
-    }
-  });
-  chosen.wait();
+  const std::jthread submitter = freezer.start_looping(&churn_records);
   int gaps = 0;
   EXPECT_TRUE(freezer.freeze(freezes / 4, [&](int /*round*/) {
     churn_records();

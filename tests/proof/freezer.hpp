@@ -9,9 +9,11 @@
 #include <csignal>
 #include <cstdint>
 #include <ctime>
+#include <latch>
 #include <random>
 #include <set>
 #include <system_error>
+#include <thread>
 #include <vector>
 
 namespace bulkhead::test {
@@ -47,6 +49,21 @@ class Freezer {
     if (timer_create(CLOCK_MONOTONIC, &event, &timer_) != 0) {
       throw std::system_error(errno, std::generic_category(), "timer_create");
     }
+  }
+
+  /// Starts the thread to freeze, which calls `body` until it is asked to stop.
+  template <class Body>
+  [[nodiscard]] std::jthread start_looping(Body body) {
+    std::latch chosen(1);
+    std::jthread thread([this, body, &chosen](const std::stop_token& stop) {
+      choose_this_thread();
+      chosen.count_down();
+      while (!stop.stop_requested()) {
+        body();
+      }
+    });
+    chosen.wait();
+    return thread;
   }
 
   /// Freezes the thread `times` times and calls `while_frozen`, until that says false. It must not

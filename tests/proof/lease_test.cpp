@@ -10,7 +10,6 @@
 #include <array>
 #include <atomic>
 #include <bit>
-#include <latch>
 #include <thread>
 
 #include "freezer.hpp"
@@ -88,15 +87,7 @@ TEST(Lease, OfAFrozenHolderIsRecalledAndEachTaskComesOutOnce) {
   test::Freezer freezer;
   int recalls = 0;
   {
-    std::latch chosen(1);
-    const std::jthread holder([&](const std::stop_token& stop) {
-      freezer.choose_this_thread();
-      chosen.count_down();
-      while (!stop.stop_requested()) {
-        summed.serve(100, true);
-      }
-    });
-    chosen.wait();
+    const std::jthread holder = freezer.start_looping([&] { summed.serve(100, true); });
     EXPECT_TRUE(freezer.freeze(400, [&](int /*round*/) {
       recalls += summed.queue.progress().leased ? 1 : 0;
       for (int lap = 0; lap < 5; ++lap) {  // Past the rest that follows a recall.
