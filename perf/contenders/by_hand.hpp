@@ -64,7 +64,12 @@ class ByHand : public Pools {
         });
       case Feature::future:
         return run_each(burst);
+      case Feature::try_post:
+        return burst.each([&](std::size_t lane, std::size_t, Tick tick) {
+          return post_within(limiters_[lane]->free_slots, *pools_[lane], burst.submitter, tick);
+        });
       case Feature::nearly_full:
+      case Feature::wait_for_room:
         return post_bounded(burst);
       case Feature::permit:
         return burst.each([&](std::size_t lane, std::size_t, Tick tick) {

@@ -43,6 +43,8 @@ enum class Feature {
   nested,
   permit,         ///< Each task takes a permit or tries again, and gives it back on its worker.
   queued_permit,  ///< It queues for the permit, whose callback posts it.
+  try_post,       ///< It takes a free slot or tries again.
+  wait_for_room,  ///< As `nearly_full`, but bulkhead blocks where peers try again.
   bulk,           ///< bulkhead only.
 };
 

@@ -81,9 +81,11 @@ class alignas(64) PermitQueue {
 };
 
 struct Limiter {
-  Limiter(int workers, int capacity) : slots(workers), places(workers + capacity) {}
+  Limiter(int workers, int capacity)
+      : slots(workers), free_slots(workers), places(workers + capacity) {}
 
   Slots slots;
+  Allowance free_slots;
   Allowance places;
   Allowance permits{permit_count};
   PermitQueue queued_permits;

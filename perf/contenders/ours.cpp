@@ -79,6 +79,13 @@ class Lanes : public Pools {
         return post_with(burst, {.deadline = Clock::now() + long_wait});
       case Feature::stop_token:
         return post_with(burst, {.stop = burst.stop});
+      case Feature::wait_for_room:
+        return post_with(burst, {.wait_for_room = long_wait});
+      case Feature::try_post:
+        return burst.each([this](std::size_t lane, std::size_t, Tick tick) {
+          const bulkhead::Admission admission = lanes_[lane].try_post(Job(tick));
+          return admission.reason() != bulkhead::Reason::no_slot && accepted(admission);
+        });
       case Feature::key:
         return burst.each([&](std::size_t, std::size_t index, Tick tick) {
           return accepted(executor_.post(burst.key(index), Job(tick)));

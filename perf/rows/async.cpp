@@ -1,4 +1,4 @@
-// From an event loop to one worker and back, with 64 requests in flight.
+// Results that come back without blocking, from one worker, with 64 requests in flight.
 #include "rows/rows.hpp"
 
 #include <asio/bind_executor.hpp>
@@ -7,15 +7,25 @@
 #include <asio/post.hpp>
 #include <asio/thread_pool.hpp>
 #include <bulkhead/asio.hpp>
+#include <bulkhead/completion_queue.hpp>
+
+#include <poll.h>
+
+#include <coroutine>
+#include <exception>
+#include <functional>
 
 namespace perf {
 namespace {
+
+using Loop = std::function<void(const Job& start)>;
 
 /// Each reply sends the next request. `Send` has a worker add one to a value and reply on the loop.
 template <class Send>
 class Requests {
  public:
-  Requests(asio::io_context& loop, Send send) : loop_(loop), send_(send) {}
+  /// `loop(start)` calls `start` where replies run, and returns when no request is left.
+  Requests(Loop loop, Send send) : loop_(std::move(loop)), send_(send) {}
 
   /// Nanoseconds for each round trip.
   double run_for(std::chrono::nanoseconds time) {
@@ -24,11 +34,11 @@ class Requests {
     until_ = start + time;
     replies_ = 0;
     ending_ = false;
-    for (int i = 0; i < in_flight; ++i) {
-      request();
-    }
-    loop_.restart();
-    loop_.run();
+    loop_([this] {
+      for (int i = 0; i < in_flight; ++i) {
+        request();
+      }
+    });
     return to_ns(Clock::now() - start) / replies_;
   }
 
@@ -45,7 +55,7 @@ class Requests {
     });
   }
 
-  asio::io_context& loop_;
+  Loop loop_;
   Send send_;
   Clock::time_point until_;
   int replies_ = 0;
@@ -53,17 +63,25 @@ class Requests {
 };
 
 template <class Send>
-Readings time_requests(asio::io_context& loop, const Effort& effort, Send send) {
-  Requests requests(loop, send);
+Readings time_requests(Loop loop, const Effort& effort, Send send) {
+  Requests requests(std::move(loop), send);
   requests.run_for(effort.time / 4);
   return {requests.run_for(effort.time)};
+}
+
+Loop running(asio::io_context& context) {
+  return [&context](const Job& start) {
+    start();
+    context.restart();
+    context.run();
+  };
 }
 
 Readings time_async_run(const Effort& effort) {
   asio::io_context loop(1);
   const bulkhead::Executor executor({.partitions = 1});
   const bulkhead::Lane lane = executor.lane(0);
-  return time_requests(loop, effort, [&](int value, auto reply) {
+  return time_requests(running(loop), effort, [&](int value, auto reply) {
     const auto handler = [reply](const std::exception_ptr& /*error*/, int sum) { reply(sum); };
     bulkhead::asio::async_run(
         lane, [value] { return value + 1; }, asio::bind_executor(loop, handler));
@@ -74,11 +92,75 @@ Readings time_async_run(const Effort& effort) {
 Readings time_asio_post(const Effort& effort) {
   asio::io_context loop(1);
   asio::thread_pool pool(1);
-  return time_requests(loop, effort, [&](int value, auto reply) {
+  return time_requests(running(loop), effort, [&](int value, auto reply) {
     asio::post(pool, [work = asio::make_work_guard(loop), value, reply] {
       asio::post(work.get_executor(), [reply, sum = value + 1] { reply(sum); });
     });
   });
+}
+
+Readings time_completion_queue(const Effort& effort) {
+  bulkhead::CompletionQueue completions;
+  const bulkhead::Executor executor({.partitions = 1});
+  const auto loop = [&](const Job& start) {
+    for (start(); completions.outstanding() > 0; completions.run_ready()) {
+      pollfd readable{.fd = completions.fd(), .events = POLLIN, .revents = 0};
+      poll(&readable, 1, -1);
+    }
+  };
+  return time_requests(loop, effort, [&](int value, auto reply) {
+    completions.deliver(executor.run([value] { return value + 1; }),
+                        [reply](bulkhead::Future<int> sum) { reply(sum.get()); });
+  });
+}
+
+struct Detached {
+  // NOLINTBEGIN(readability-identifier-naming, readability-convert-member-functions-to-static)
+  struct promise_type {
+    Detached get_return_object() { return {}; }
+    std::suspend_never initial_suspend() { return {}; }
+    std::suspend_never final_suspend() noexcept { return {}; }
+    void return_void() {}
+    void unhandled_exception() { std::terminate(); }
+  };
+  // NOLINTEND(readability-identifier-naming, readability-convert-member-functions-to-static)
+};
+
+template <class Reply>
+Detached await_sum(bulkhead::Future<int> sum, Reply reply) {
+  reply(co_await sum);
+}
+
+/// Here and in the next, replies run on the worker.
+Readings time_co_await(const Effort& effort) {
+  const bulkhead::Executor executor({.partitions = 1});
+  const auto loop = [&](const Job& start) {
+    executor.run(start).get();
+    executor.drain();
+  };
+  return time_requests(loop, effort, [&](int value, auto reply) {
+    await_sum(executor.run([value] { return value + 1; }), reply);
+  });
+}
+
+struct OnPool {
+  asio::io_context* pool;
+
+  static bool await_ready() { return false; }
+  void await_suspend(std::coroutine_handle<> coroutine) const { asio::post(*pool, coroutine); }
+  static void await_resume() {}
+};
+
+template <class Reply>
+Detached sum_on_pool(OnPool pool, int value, Reply reply) {
+  co_await pool;
+  reply(value + 1);
+}
+
+Readings time_asio_co_await(const Effort& effort) {
+  asio::io_context worker(1);
+  return time_requests(running(worker), effort,
+                       [&](int value, auto reply) { sum_on_pool({&worker}, value, reply); });
 }
 
 }  // namespace
@@ -90,6 +172,16 @@ void add_async_rows(Suite& suite) {
                         .references = {{"asio", {"asio::post", time_asio_post}, 0, true}},
                         .target = ratio_of(2),
                         .headline = "Asio round trip, 64 in flight"});
+  suite.rows.push_back({.name = "async/CompletionQueue there and back, 64 in flight",
+                        .unit = "ns",
+                        .ours = {ours().name, {"CompletionQueue", time_completion_queue}},
+                        .references = {{"asio", {"asio::post", time_asio_post}, 0, true}},
+                        .target = level});
+  suite.rows.push_back({.name = "async/co_await, 64 in flight",
+                        .unit = "ns",
+                        .ours = {ours().name, {"co_await", time_co_await}},
+                        .references = {{"asio", {"asio co_await", time_asio_co_await}, 0, true}},
+                        .target = level});
 }
 
 }  // namespace perf

@@ -11,9 +11,9 @@ namespace {
 
 std::string feature_text(Feature feature) {
   constexpr std::array names{
-      "",           ", 256-byte capture", ", string keys", ", weight 2",    ", futures",
-      ", max_wait", ", deadline",         ", stop token",  ", nearly full", ", from a task",
-      ", permits",  ", queued permits",   ", post_bulk"};
+      "",           ", 256-byte capture", ", string keys", ", weight 2",      ", futures",
+      ", max_wait", ", deadline",         ", stop token",  ", nearly full",   ", from a task",
+      ", permits",  ", queued permits",   ", try_post",    ", wait_for_room", ", post_bulk"};
   static_assert(names.size() == static_cast<std::size_t>(Feature::bulk) + 1);
   return names[static_cast<std::size_t>(feature)];
 }
@@ -22,7 +22,7 @@ Layout layout_for(const Load& load) {
   constexpr int nearly_full_capacity = 100;
   const Shape& shape = load.shape;
   Layout layout = shape.layout();
-  layout.capacity = load.feature == Feature::nearly_full
+  layout.capacity = load.feature == Feature::nearly_full || load.feature == Feature::wait_for_room
                         ? nearly_full_capacity
                         : shape.submitters * (load.burst / shape.lanes + 2);
   layout.shared_workers = load.shared_workers;

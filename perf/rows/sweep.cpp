@@ -1,4 +1,4 @@
-// Shapes and features across the whole range of use. The set was fixed before any was measured:
+// Shapes and features across the whole range of use. Each was chosen before it was measured:
 // add to it freely, but never drop a row because it loses.
 #include "rows/rows.hpp"
 
@@ -32,7 +32,11 @@ void add_sweep_rows(Suite& suite) {
              {{8, 2, 8}, 10'000},
              {{16, 1, 4}, 1000},
              {{16, 16, 1}, 10'000},
-             {{16, 64, 2}, 1000}});
+             {{16, 64, 2}, 1000},
+             {{1, 12, 6}, 30'000},
+             {{3, 5, 3}, 2500},
+             {{6, 40, 1}, 5000},
+             {{12, 3, 2}, 1500}});
 
   const Load short_burst{{1, 4, 1}, 16};
   add_group(suite, "sweep-short", level, level,
@@ -53,7 +57,8 @@ void add_sweep_rows(Suite& suite) {
   std::vector<Load> features;
   for (const Feature feature :
        {Feature::big_capture, Feature::key, Feature::weight, Feature::future, Feature::deadline,
-        Feature::nearly_full, Feature::nested, Feature::permit, Feature::queued_permit}) {
+        Feature::nearly_full, Feature::nested, Feature::permit, Feature::queued_permit,
+        Feature::try_post, Feature::wait_for_room}) {
     features.push_back({{1, 1, 2}, 1000, feature});
     features.push_back({{4, 8, 4}, 1000, feature});
   }
