@@ -40,6 +40,9 @@ class OwnWorker {
   static constexpr Nanos longest_step = 4 * microsecond;
   // Tasks that come further apart than this are no stream.
   static constexpr Nanos stream_gap = 250;
+  // Callers that never queue build no lead, and staying off only keeps them waiting.
+  static constexpr unsigned most_vain_holds = 4;
+  static constexpr unsigned vain_hold_gap = 16;
 
   [[nodiscard]] bool stopping() const noexcept { return lane_.host.stopping.load(); }
   [[nodiscard]] bool on_duty() const noexcept {
@@ -128,6 +131,9 @@ class OwnWorker {
     if (awaited_) {  // Its sender needs results to go on, so a long lead will never come.
       return idler_.pause(start, longest_step);
     }
+    if (++vain_holds_ > most_vain_holds && vain_holds_ % vain_hold_gap != 0) {
+      return start;
+    }
     const std::size_t enough = std::min<std::size_t>(good_lead, lane_.queue.terms().places / 4);
     const std::uint64_t head = lane_.queue.progress().head;
     Nanos time = start;
@@ -139,6 +145,7 @@ class OwnWorker {
       if (static_cast<Nanos>(length - before) * stream_gap < step) {
         break;
       }
+      vain_holds_ = length > lane_.queue.terms().slots ? 0 : vain_holds_;
     }
     return time;
   }
@@ -200,8 +207,9 @@ class OwnWorker {
   bool has_stand_in_;  // Another thread may serve its lane.
   Manners manners_;
   Idler idler_;
-  std::size_t served_ = 0;  // Since it last had to wait.
-  bool awaited_ = false;    // The first of those had a future.
+  unsigned vain_holds_ = 0;  // Since one last let a queue build up.
+  std::size_t served_ = 0;   // Since it last had to wait.
+  bool awaited_ = false;     // The first of those had a future.
 };
 
 }  // namespace
