@@ -95,7 +95,7 @@ class Attempt {
     } else if (lane_.room.empty()) {
       reason = try_again();
     }
-    return patient && reason == Reason::queue_full ? wait_for_room(label) : reason;
+    return patient && reason == Reason::queue_full ? wait_for_room() : reason;
   }
 
   void set_alarm() const noexcept {
@@ -104,7 +104,36 @@ class Attempt {
   }
 
  private:
-  Reason try_place() noexcept {
+  // Its task may be published by another thread, which is no judge of who is an insider.
+  class Waiter final : public WaitingRoom::Turn {
+   public:
+    explicit Waiter(Attempt& attempt) noexcept
+        : Turn(attempt.lane_.room, attempt.options_.stop),
+          attempt_(attempt),
+          is_insider_(Frame::inside(attempt.lane_.host)) {}
+
+    Reason find_place(Place& place) const noexcept {
+      return attempt_.lane_.queue.find_place(place, attempt_.options_.weight, true,
+                                             [this] { return is_insider_; });
+    }
+
+   private:
+    Reason ask() noexcept override {
+      Reason reason = check_time(attempt_.options_);
+      while (reason == Reason::none) {
+        reason = find_place(attempt_.submission_.place);
+        if (reason == Reason::none && attempt_.publish_after_wait()) {
+          break;
+        }
+      }
+      return reason;
+    }
+
+    Attempt& attempt_;
+    bool is_insider_;
+  };
+
+  void start_max_wait() noexcept {
     if (Watched* watched = Watched::from(&entry_)) {
       const Nanos max_wait = options_.max_wait ? options_.max_wait->count() : lane_.spec.max_wait;
       if (max_wait != never || watched->deadline != never) {
@@ -113,7 +142,20 @@ class Attempt {
         ring_by_ = watched->start_by == never ? never : alarm_time(time, watched->start_by);
       }
     }
+  }
+
+  Reason try_place() noexcept {
+    start_max_wait();
     return publish_task(submission_, submission_.place, entry_, Label::of(entry_));
+  }
+
+  bool publish_after_wait() noexcept {
+    if (const Label label = Label::of(entry_); label.timed()) {
+      Label(options_.weight, label.shift(), now()).attach_to(entry_);
+    }
+    start_max_wait();
+    lane_.arrivals.note(submission_.place, Label::of(entry_));
+    return lane_.queue.publish(submission_.place, options_.weight, &entry_);
   }
 
   Reason try_again() noexcept {
@@ -121,28 +163,29 @@ class Attempt {
     return reason == Reason::none ? try_place() : reason;
   }
 
-  Reason wait_for_room(Label label) noexcept {
+  [[gnu::noinline]] Reason wait_for_room() noexcept {
     lane_.offer_work(FairShare::Line::quiet);  // For the earlier tasks of a bulk.
     const Nanos until = std::min(after(now(), options_.wait_for_room.value_or(Duration()).count()),
                                  deadline_of(options_));
+    Waiter waiter(*this);
     // This may run callbacks, whose own submissions end the `Visit`. A worker needs none.
     std::optional<Stall> stall;
     if (Worker* worker = Frame::worker_of(&lane_.host)) {
-      if (stall.emplace(*worker, &lane_, Stall::Room{options_.weight, until != never}).hopeless()) {
+      if (stall.emplace(*worker, &lane_, Stall::Room{&waiter, options_.weight, until != never})
+              .hopeless()) {
         const Reason reason = try_again();
         return reason == Reason::queue_full ? Reason::would_deadlock : reason;
       }
     }
-    WaitingRoom::Turn turn(lane_.room, options_.stop);
-    lane_.queue.recall_lease();  // Its holder tells nobody of room, and no new one starts now.
-    while (turn.wait(
-        until, [this] { return find_place(submission_, options_.weight) != Reason::queue_full; })) {
-      if (label.timed()) {
-        Label(options_.weight, label.shift(), now()).attach_to(entry_);
-      }
-      if (const Reason reason = try_again(); reason != Reason::queue_full) {
-        return reason;
-      }
+    if (waiter.join()) {
+      lane_.queue.recall_lease();  // Its holder tells nobody of room, and no new one starts now.
+      waiter.wait(until, [&] {
+        Place place{};
+        return waiter.find_place(place) != Reason::queue_full;
+      });
+    }
+    if (waiter.answer() != Reason::queue_full) {
+      return waiter.answer();
     }
     const Reason reason = check_time(options_);
     return reason != Reason::none ? reason : Reason::queue_full;

@@ -23,14 +23,15 @@ class Stall::Forecast {
     return threads_ > 0 && slots_ >= std::max(lane_.heaviest.load(), weight);
   }
 
-  // The whole queue must be in the backlog.
-  bool is_hopeless(const Stall& own) noexcept {
+  bool is_hopeless(const Stall& own, Section& section) noexcept {
+    // One that has room, or has had it, only lacks a CPU. No more comes while the section lasts.
     // A timed wait for room ends by itself, so a future can outwait it. Another such wait is in
     // vain.
     for_each([&](Stall& stall) {
-      stall.blocked_ =
-          stall.target_ == nullptr && (!stall.room_.is_timed || own.target_ == nullptr);
+      stall.blocked_ = stall.target_ == nullptr && !stall.room_.turn->try_door() &&
+                       (!stall.room_.is_timed || own.target_ == nullptr);
     });
+    section.pull_all();
     walk([&](Task& entry, bool is_pending) {
       for_each([&](Stall& stall) {
         if (ends_wait(entry, is_pending, stall)) {
@@ -160,8 +161,7 @@ void Stall::enter(const LaneCore* lane) noexcept {
     } else {
       Aftermath aftermath(lane_);
       Section section(aftermath, std::adopt_lock);
-      section.pull_all();
-      hopeless_ = forecast.is_hopeless(*this);
+      hopeless_ = forecast.is_hopeless(*this, section);
       lane_.stalls = hopeless_ ? next_ : this;
     }
     listed_ = !hopeless_;
@@ -185,8 +185,7 @@ void Stall::end_hopeless_waits(LaneCore& lane) noexcept {
   Aftermath aftermath(lane);
   Section section(aftermath);
   for (const Stall* stall = lane.stalls; stall != nullptr; stall = stall->next_) {
-    section.pull_all();
-    if (stall->target_ != nullptr && Forecast(lane).is_hopeless(*stall)) {
+    if (stall->target_ != nullptr && Forecast(lane).is_hopeless(*stall, section)) {
       section.drop_pending_if([&](Task& entry) { return users_task(entry) == stall->target_; },
                               Reason::would_deadlock);
     }

@@ -11,6 +11,7 @@ namespace bulkhead::detail {
 class Stall {
  public:
   struct Room {
+    WaitingRoom::Turn* turn;
     int weight;
     bool is_timed;
   };
@@ -35,7 +36,7 @@ class Stall {
   LaneCore& lane_;
   Worker& worker_;
   FutureState* target_ = nullptr;  // Null if it waits for room.
-  Room room_{1, false};
+  Room room_{nullptr, 1, false};
   Stall* next_ = nullptr;
   bool listed_ = false;
   bool blocked_ = false;  // Scratch for a forecast.

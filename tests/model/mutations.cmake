@@ -57,7 +57,11 @@ replace(no_task_is_stranded_behind_a_stream end_a_patrol_without_a_wake lane/pat
 replace(no_task_is_stranded keep_the_rest_to_oneself lane/serving.hpp
   "lane.offer_work(FairShare::Line::backlog)" "void()")
 weaken(a_ready_future_has_freed_its_slot promise.hpp:announce:update promise.cpp:is_ready:load promise.cpp:attach:update)
-weaken(blocked_submitters_get_room waiting_room.hpp:~Turn:store)
+weaken(blocked_submitters_get_room waiting_room.hpp:step_out:store)
+replace(a_newcomer_lets_a_blocked_submitter_in leave_the_door_without_a_wake waiting/waiting_room.hpp
+  "room_.door_.notify()" "void()")
+replace(a_wait_that_has_room_is_no_deadlock count_an_ended_wait lane/stall.cpp
+  "stall.room_.turn->try_door()" false)
 
 # Shared workers.
 weaken(shared_workers_find_every_lane index_set.hpp:add:update index_set.hpp:contains:load

@@ -13,6 +13,7 @@
 #include "freezer.hpp"
 #include "support/rig.hpp"
 #include "support/sanitizers.hpp"
+#include "support/threads.hpp"
 
 namespace bulkhead::test {
 namespace {
@@ -211,6 +212,23 @@ void freeze_a_worker(int own_workers) {
     }));
   }
   expect_all_accounted_for(rig, tally, freezer);
+}
+
+TEST(FrozenSubmitter, ThatWaitsForRoomIsLetInByTheNextAndKeepsItsTurn) {
+  Freezer freezer;
+  const Rig rig(1, 2);
+  Log<int> order;
+  fill(rig.lane, rig.gate);
+  const BlockedCall first([&] {
+    freezer.choose_this_thread();
+    must(rig.lane.post(order.task(0), {.wait_for_room = patience}));
+  });
+  EXPECT_TRUE(freezer.freeze(1, [&](int /*round*/) {
+    rig.gate.open();
+    rig.lane.drain();
+    return rig.lane.run(order.task(1), {.wait_for_room = patience}).wait_for(patience);
+  }));
+  EXPECT_EQ(order.entries(), (std::vector{0, 1}));
 }
 
 TEST(FrozenWorker, OfALaneHoldsUpNoSubmitterAndNoOtherLane) { freeze_a_worker(lane_slots); }

@@ -123,6 +123,35 @@ SCENARIO(blocked_submitters_get_room) {
   post();
 }
 
+// The second lets the first in, and takes its post at the door before the first has left it.
+SCENARIO(a_newcomer_lets_a_blocked_submitter_in) {
+  Stage stage({.queue_capacity = 0});
+  const auto post = [&] { require(stage.post({}, {.wait_for_room = for_ever}), "it gave up"); };
+  stage.occupy();
+  const Actor first(post);
+  yield();
+  stage.release.raise();
+  yield();
+  post();
+}
+
+// The first has room once the second has started, so it is no reason to refuse the second.
+SCENARIO(a_wait_that_has_room_is_no_deadlock) {
+  Stage stage({.max_concurrency = 2, .queue_capacity = 1});
+  const auto post = [&] { require(stage.post({}, {.wait_for_room = for_ever}), "it was refused"); };
+  stage.occupy();
+  Signal is_full;
+  stage.post([&] {
+    is_full.wait();
+    post();
+  });
+  stage.post(post);
+  is_full.raise();
+  yield();
+  stage.release.raise();
+  stage.require_as_new();
+}
+
 // Each of two tasks waits for one that needs a slot of theirs. If both do, one is told.
 SCENARIO(waits_inside_a_lane_never_hang) {
   Stage stage({.max_concurrency = 2, .queue_capacity = 2});
