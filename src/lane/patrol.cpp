@@ -2,6 +2,7 @@
 
 #include "lane/lane_core.hpp"
 
+#include <algorithm>
 #include <utility>
 
 namespace bulkhead::detail {
@@ -13,13 +14,16 @@ constexpr Nanos look_interval = 400 * microsecond;
 // Outlasts a worker's wait for a busy CPU. Starting again costs a wake-up.
 constexpr int most_idle_looks = 16;
 
-// So many tiny tasks in a row earn trust, and it lasts while at most one batch in as many is slow.
+// So many tiny tasks in a row earn trust, and as many renew it.
 constexpr std::int64_t trial_tasks = 2048;
 // They must come within this time, or the looks would cost more than the wake-ups that they save.
 // Trust lapses after as long.
 constexpr Nanos longest_trial = 20 * millisecond;
 // A worker that was woken would not have started any sooner.
 constexpr Nanos batch_allowance = 20 * microsecond;
+// What a trial's batches may add up to beyond that: a few interrupts. A trusted lane has twice as
+// much and no batch counts for more, because one that is slow may only have been preempted.
+constexpr Nanos most_delay = 50 * microsecond;
 
 // The same moments for every lane, so that the timekeeper wakes once for all.
 constexpr Nanos next_look(Nanos time) noexcept {
@@ -29,10 +33,13 @@ constexpr Nanos next_look(Nanos time) noexcept {
 }  // namespace
 
 void Patrol::note_batch(std::size_t tasks, Nanos start, Nanos end) noexcept {
-  if (!is_flat_out(static_cast<std::int64_t>(tasks), end - start - batch_allowance) &&
-      (!is_trusted(start) || forgiven_.exchange(true, relaxed))) {
-    begin_trial(false, end);
-    return;
+  if (const Nanos delay = end - start - batch_allowance - static_cast<Nanos>(tasks) * flat_out_gap;
+      delay > 0) {
+    const Nanos charge = std::min(delay, most_delay);
+    if (delays_.fetch_add(charge, relaxed) + charge >= (is_trusted(start) ? 2 : 1) * most_delay) {
+      begin_trial(false, end);
+      return;
+    }
   }
   const std::int64_t run = positions_ahead(lane_.queue.progress().head, trial_head_.load(relaxed));
   if (run >= trial_tasks) {
@@ -42,7 +49,7 @@ void Patrol::note_batch(std::size_t tasks, Nanos start, Nanos end) noexcept {
 
 void Patrol::begin_trial(bool trusted, Nanos time) noexcept {
   trusted_until_.store(trusted ? time + longest_trial : 0, relaxed);
-  forgiven_.store(false, relaxed);
+  delays_.store(0, relaxed);
   trial_head_.store(lane_.queue.progress().head, relaxed);
   trial_start_.store(time, relaxed);
 }

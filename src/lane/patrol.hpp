@@ -56,7 +56,7 @@ class Patrol final : Timekeeper::Alarm {
 
   LaneCore& lane_;
   Atomic<Nanos> trusted_until_;
-  Atomic<bool> forgiven_;  // One slow batch in a trial may only have been preempted.
+  Atomic<Nanos> delays_;  // Of the slow batches in this trial.
   // Where and when the lane last began to prove itself.
   Atomic<std::uint64_t> trial_head_;
   Atomic<Nanos> trial_start_;

@@ -23,22 +23,36 @@ inline Nanos busy_wait(Nanos time, Nanos length) noexcept {
 /// spins while that keeps working and tries again ever more rarely when it does not. Yielding lets
 /// the awaited thread run when they share a core, but costs a whole scheduler slice beside a
 /// CPU-bound stranger, so a thread that has lost one stops yielding for a while.
+///
+/// Two threads that yield to each other look busy to Linux, which leaves them on one CPU for many
+/// milliseconds while others are idle. Only a wake-up looks for an idle one, so a thread that keeps
+/// taking turns sleeps now and then.
 class Patience {
  public:
-  [[nodiscard]] bool willing() const noexcept { return credit_ > 0; }
+  [[nodiscard]] bool willing() const noexcept {
+    return credit_ > 0 && turns_ < turns_before_sleep_;
+  }
 
   /// True if `ready()` came true. `time` follows the clock.
   template <class Ready>
   bool spin(Nanos& time, Nanos until, Ready ready) noexcept {
     const Nanos yield_from = crowded_ && may_yield(time) ? time : time + busy_spin;
     Nanos budget = may_yield(time) ? longest_spin : busy_spin;
+    Nanos last_step = 0;
     while (!poll(ready, time < yield_from ? polls_per_clock_read : 1)) {
       if (budget <= 0 || time >= until) {
         --credit_;
         return false;
       }
       const Nanos before = std::exchange(time, time < yield_from ? now() : yield(time));
-      budget -= std::min(time - before, lone_yield);  // What other threads ran for is not wasted.
+      last_step = time - before;
+      budget -= std::min(last_step, lone_yield);  // What other threads ran for is not wasted.
+    }
+    if (!crowded_) {
+      turns_ = 0;
+      turns_before_sleep_ = fewest_turns;
+    } else if (last_step > lone_yield && last_step < longest_turn) {
+      ++turns_;
     }
     credit_ = full_credit;
     retry_gap_ = 0;
@@ -58,6 +72,9 @@ class Patience {
   /// producers spent on waking others.
   void slept(Nanos waited, Nanos excused = 0) noexcept {
     lost_ = 0;  // Nothing was waiting after it.
+    if (std::exchange(turns_, 0) >= turns_before_sleep_) {
+      turns_before_sleep_ = std::min(2 * turns_before_sleep_, most_turns);
+    }
     if (credit_ == 0 && waited - excused < worth_a_try && ++short_sleeps_ > retry_gap_) {
       credit_ = 1;
       short_sleeps_ = 0;
@@ -87,6 +104,11 @@ class Patience {
   static constexpr Nanos worth_a_try = 120 * microsecond;
   // A yield that takes longer than this has run another thread.
   static constexpr Nanos lone_yield = 1500;
+  // After a longer one, the switch was a small part of the cost.
+  static constexpr Nanos longest_turn = 20 * microsecond;
+  // As long as a few wake-ups. Where no CPU is idle, the sleeps end up costing about 1%.
+  static constexpr int fewest_turns = 16;
+  static constexpr int most_turns = 256;
   static constexpr Nanos lost_slice = 500 * microsecond;
   // Keeps the slices that a lone task loses to yielding to 2% of the time.
   static constexpr Nanos rest_per_loss = 50;
@@ -124,6 +146,8 @@ class Patience {
   int short_sleeps_ = 0;
   int retry_gap_ = 0;
   int slices_earned_ = 0;
+  int turns_ = 0;  // Waits that ended in a short yield to another thread.
+  int turns_before_sleep_ = fewest_turns;
   bool crowded_ = false;
   Nanos lost_ = 0;
   Nanos no_yield_until_ = 0;
