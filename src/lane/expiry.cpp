@@ -20,8 +20,8 @@ void Section::start_timer(Watched& watched, Nanos time) noexcept {
 void Section::expire(Nanos time, int& budget) noexcept {
   while (Timer* timer = lane_.timers.pop_due(time, budget)) {
     auto& watched = static_cast<Watched&>(*timer);
-    if (watched.in_backlog) {
-      drop(*watched.list, watched.previous,
+    if (watched.in_backlog()) {
+      drop(backlog_.on(watched.shelf), watched.previous,
            watched.cancelled.load() ? Reason::cancelled : Reason::expired);
     } else if (watched.is_permit) {
       time_out_permit(watched);

@@ -166,7 +166,7 @@ Future<Permit> acquire(Submission& submission) {
   submission.context = &ThreadContext::get();
   std::unique_ptr<PermitRequest, FreeRequest> request(
       new (allocate_record(PermitRequest::operations.lines)) PermitRequest);
-  if (grant_at_once(submission, *request)) {
+  if (!lane.backlog.will_pull() && grant_at_once(submission, *request)) {
     return {{lane.spec.name, Reason::none}, request.release(), {&lane.host, &lane}};
   }
   submission.in_bulk = true;  // It needs no worker.
@@ -174,9 +174,11 @@ Future<Permit> acquire(Submission& submission) {
   if (!admission) {
     return Future<Permit>(admission);
   }
-  // In the backlog, whoever frees its slots grants it.
-  Aftermath aftermath(lane);
-  Section(aftermath).pull_through(ticket_of(submission));
+  // In the backlog, or in the ring behind one that is, whoever frees its slots grants it.
+  if (!lane.backlog.will_pull()) {
+    Aftermath aftermath(lane);
+    Section(aftermath).pull_through(ticket_of(submission));
+  }
   return {admission, request.release(), {&lane.host, &lane}};
 }
 

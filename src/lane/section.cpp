@@ -1,6 +1,7 @@
 #include "lane/section.hpp"
 
 #include "lane/timing.hpp"
+#include "platform/prefetch.hpp"
 #include "queue/label.hpp"
 #include "results/promise.hpp"
 
@@ -39,8 +40,11 @@ bool Section::pull(const Watched* doomed) noexcept {
     lane_.timers.schedule(*watched, due);
     ring_by_ = std::min(ring_by_, due);
   }
-  if (watched->list == &backlog_.ready()) {
+  if (watched->shelf == Shelf::ready) {
     on_granted(*watched);
+  } else if (watched->is_permit) {
+    backlog_.promise_to_pull();
+    claim_lines(watched->task, lines_of<ResultState<Permit>>);
   }
   return true;
 }
@@ -62,9 +66,11 @@ void Section::free(int weight) noexcept {
 }
 
 void Section::grant_all() noexcept {
-  while (Task* task = backlog_.grant()) {
-    on_granted(*task);
-  }
+  do {
+    while (Task* task = backlog_.grant()) {
+      on_granted(*task);
+    }
+  } while (backlog_.owes_pull() && pull());
 }
 
 void Section::on_granted(Task& task) noexcept {
@@ -92,16 +98,16 @@ bool Section::take(Entry& entry) noexcept {
 
 void Section::cancel(Watched& watched) noexcept {
   const auto find = [&] {
-    while (!watched.in_backlog && pull(&watched)) {
+    while (!watched.in_backlog() && pull(&watched)) {
     }
-    return watched.in_backlog;
+    return watched.in_backlog();
   };
   if (!find()) {
     backlog_.interrupt_submitters();  // It is published by now, or its submitter will see the stop.
     find();
   }
-  if (watched.in_backlog) {
-    drop(*watched.list, watched.previous, Reason::cancelled);
+  if (watched.in_backlog()) {
+    drop(backlog_.on(watched.shelf), watched.previous, Reason::cancelled);
   }
 }
 
@@ -170,6 +176,7 @@ void Section::grant_permit(Watched& watched) noexcept {
                   watched.has_run_limit() ? &watched : nullptr);
   });
   watched.announced = announce(state, phase::task_left);
+
   aftermath_.ended_.push(watched);
 }
 

@@ -22,7 +22,7 @@ struct Worker;
 /// Stands in the queue for a task that is not plain, or for a permit that waits. Plain tasks carry
 /// none of this. Once it is published, what is not atomic changes only under the lane's lock, or on
 /// the one thread that took it out of the queue.
-struct Watched : Removable, Timer {
+struct Watched : Timer, Removable {
   struct OnStop {
     Watched* watched;
     void operator()() const noexcept;
@@ -66,6 +66,16 @@ struct Watched : Removable, Timer {
     return timeout != never || deadline != never;
   }
 
+  // The small ones fill the end of `Removable`, so that all fit in two cache lines.
+  Atomic<bool> cancelled;
+  Atomic<std::uint8_t> owners{1};  ///< Two while its follow-up runs beside its body or its permit.
+  bool is_permit = false;
+  bool overran : 1 = false;         ///< Its time ran out after it had started.
+  bool slots_returned : 1 = false;  ///< To a spare worker, when it overran.
+  Reason reason = Reason::none;     ///< Why it was dropped.
+  /// If its future is already ready, the phase before that.
+  std::optional<std::uint8_t> announced;
+
   Task* task = nullptr;  ///< The user's task, or the permit's future if it has one.
   LaneCore* lane = nullptr;
   Extras* extras = nullptr;
@@ -73,14 +83,6 @@ struct Watched : Removable, Timer {
   Nanos start_by = never;
   Nanos timeout = never;
   Nanos deadline = never;
-  Atomic<bool> cancelled;
-  Atomic<std::uint8_t> owners{1};  ///< Two while its follow-up runs beside its body or its permit.
-  bool is_permit = false;
-  bool overran = false;          ///< Its time ran out after it had started.
-  bool slots_returned = false;   ///< To a spare worker, when it overran.
-  Reason reason = Reason::none;  ///< Why it was dropped.
-  /// If its future is already ready, the phase before that.
-  std::optional<std::uint8_t> announced;
 };
 
 struct Unpublished {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include "platform/prefetch.hpp"
+
 #include <bulkhead/detail/task.hpp>
 
 #include <array>
@@ -61,14 +63,6 @@ class RecordCache {
  private:
   // A record was last read on a worker's core. Asking for it this many tasks ahead hides the miss.
   static constexpr std::size_t lookahead = 12;
-
-  // Always inlined, or GCC finds that it has no effect and drops the call.
-  [[gnu::always_inline]] static void claim_lines(void* record, std::size_t lines) noexcept {
-    __builtin_prefetch(record, 1);
-    for (std::size_t line = 1; line < lines; ++line) [[unlikely]] {
-      __builtin_prefetch(static_cast<std::byte*>(record) + line * cache_line, 1);
-    }
-  }
 
   void spill(std::size_t lines) noexcept;
 

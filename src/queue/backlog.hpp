@@ -26,7 +26,8 @@ class Backlog {
   void open() noexcept {
     for (now_ = queue_.progress(); !now_.gated; now_ = queue_.progress()) {
       queue_.granted_.store(now_.head, releasing);
-      queue_.granted_sum_.store(pulled_sum(), releasing);
+      owed_sum_ = pulled_sum();
+      queue_.granted_sum_.store(owed_sum_, releasing);
       queue_.progress_.advance(now_, {now_.head, now_.released, true});
     }
   }
@@ -34,13 +35,14 @@ class Backlog {
   /// Only now do others learn of ready tasks, so the caller must then offer them.
   void close() noexcept {
     if (has_ready_.load(relaxed) == ready_.empty()) {
-      has_ready_.store(!ready_.empty());
+      has_ready_.store(!ready_.empty(), relaxed);
+      has_news_ = has_news_ || !ready_.empty();
     }
     Task* first = ready_.empty() ? waiting_.front() : ready_.front();
     oldest_.store(std::bit_cast<std::uint64_t>(first != nullptr ? Label::of(*first) : Label(1)),
                   relaxed);
-    if (first == nullptr) {
-      set({now_.head, now_.released, false});
+    if (first == nullptr || has_news_) {
+      set({now_.head, now_.released, first != nullptr});
     }
   }
 
@@ -60,13 +62,36 @@ class Backlog {
       }
       if (task != nullptr) {
         queue_.note_taken(task);
-        add(holds ? ready_ : waiting_, *task);
+        queue_.ring_.prefetch(now_.head, sum, 2);  // Most are `Removable`.
+        add(holds ? Shelf::ready : Shelf::waiting, *task);
       }
       set({now_.head + 1, now_.released, true});
       if (task != nullptr) {
         return task;
       }
     }
+  }
+
+  /// PERMITS IN THE RING. No worker comes for a permit, so the lock's holders must grant it. While
+  /// one waits here they promise to look at the ring when nothing waits any more, and later ones
+  /// may stay there without taking the lock. Those publish and then read the promise; the holder
+  /// withdraws it and then reads the tail.
+  void promise_to_pull() noexcept {
+    if (!will_pull_.load(relaxed)) {
+      will_pull_.store(true, relaxed);
+    }
+  }
+
+  /// Whether a promise calls for the next entry to be pulled now.
+  bool owes_pull() noexcept {
+    if (!waiting_.empty()) {
+      return false;
+    }
+    if (lead(owed_sum_, pulled_sum()) <= 0 && will_pull_.load(relaxed)) {
+      will_pull_.store(false);
+      owed_sum_ = queue_.ring_.find_tail().sum_before;
+    }
+    return lead(owed_sum_, pulled_sum()) > 0;
   }
 
   /// The sum of the last entry that has left the ring.
@@ -88,7 +113,7 @@ class Backlog {
     if (task == nullptr || Label::of(*task).weight() > free_slots()) {
       return nullptr;
     }
-    add(ready_, unlink(waiting_, nullptr));
+    add(Shelf::ready, unlink(waiting_, nullptr));
     return task;
   }
 
@@ -97,7 +122,7 @@ class Backlog {
   /// Takes out the task after `previous` in one of the two lists. Its weight is not yet freed.
   Task& unlink(TaskList& list, Task* previous) noexcept {
     Task& task = list.remove_after(previous);
-    mark(task, false);
+    mark(task, Shelf::none);
     queue_.note_taken(&task);
     if (&list == &waiting_) {
       count_granted(Label::of(task).weight());
@@ -118,43 +143,51 @@ class Backlog {
   TaskList& ready() noexcept { return ready_; }
   /// Pending tasks, all younger than the ready ones.
   TaskList& waiting() noexcept { return waiting_; }
+  TaskList& on(Shelf shelf) noexcept { return shelf == Shelf::ready ? ready_ : waiting_; }
 
   // These need no lock.
   [[nodiscard]] Label oldest() const noexcept {
     return std::bit_cast<Label>(oldest_.load(relaxed));
   }
-  [[nodiscard]] bool has_ready() const noexcept { return has_ready_.load(); }
+  /// Read it after the queue's progress.
+  [[nodiscard]] bool has_ready() const noexcept { return has_ready_.load(relaxed); }
+  [[nodiscard]] bool will_pull() const noexcept { return will_pull_.load(); }
 
  private:
-  static void add(TaskList& list, Task& task) noexcept {
-    mark(task, true);
-    list.push(task);
+  void add(Shelf shelf, Task& task) noexcept {
+    mark(task, shelf);
+    on(shelf).push(task);
   }
 
-  static void mark(Task& task, bool here) noexcept {
+  static void mark(Task& task, Shelf shelf) noexcept {
     if (Removable* removable = Removable::from(&task)) {
-      removable->in_backlog = here;
+      removable->shelf = shelf;
     }
   }
 
   // The sum is published by the count, which readers load first.
   void count_granted(std::int64_t weight) noexcept {
     queue_.granted_sum_.store(queue_.granted_sum_.load(relaxed) + weight, releasing);
-    queue_.granted_.fetch_add(1);
+    queue_.granted_.store(queue_.granted_.load(relaxed) + 1, releasing);
+    has_news_ = true;
   }
 
   void set(const Progress& next) noexcept {
     queue_.progress_.advance(now_, next);  // Gated, so it cannot fail.
     now_ = next;
+    has_news_ = false;
   }
 
   Atomic<bool> has_ready_;
   LaneQueue& queue_;
   std::int64_t slots_;
   Progress now_{};
+  std::uint64_t owed_sum_ = 0;  // The tail's, when the last promise was withdrawn.
+  bool has_news_ = false;       // A store that readers are sure to see only after the next `set`.
   TaskList ready_;
   TaskList waiting_;
   Atomic<std::uint64_t> oldest_;
+  alignas(cache_line) Atomic<bool> will_pull_;
 };
 
 }  // namespace bulkhead::detail

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "platform/prefetch.hpp"
 #include "platform/sync.hpp"
 
 #include <bulkhead/detail/submission.hpp>
@@ -106,10 +107,11 @@ class Ring {
   }
 
   /// For a taker at `position`, whose entry has `sum`: starts to fetch a record that it will need.
-  [[gnu::always_inline]] void prefetch(std::uint64_t position, std::uint64_t sum) const noexcept {
+  [[gnu::always_inline]] void prefetch(std::uint64_t position, std::uint64_t sum,
+                                       std::size_t lines = 1) const noexcept {
     const AtomicPair& ahead = cells_[(position + prefetch_records) & mask_];
     if (lead(ahead.first(relaxed), sum) > 0) {
-      __builtin_prefetch(std::bit_cast<Task*>(ahead.second(relaxed)), 1);
+      claim_lines(std::bit_cast<Task*>(ahead.second(relaxed)), lines);
     }
   }
 

@@ -2,11 +2,13 @@
 
 #include <bulkhead/detail/task.hpp>
 
+#include <cstdint>
 #include <utility>
 
 namespace bulkhead::detail {
 
-class TaskList;
+/// Which of a backlog's lists an entry is in.
+enum class Shelf : std::uint8_t { none, ready, waiting };
 
 /// An entry that can leave a list from the middle. Plain tasks have no room for the back link.
 struct Removable : Task {
@@ -17,10 +19,10 @@ struct Removable : Task {
     return task != nullptr && task->ops == &marker ? static_cast<Removable*>(task) : nullptr;
   }
 
+  [[nodiscard]] bool in_backlog() const noexcept { return shelf != Shelf::none; }
+
   Task* previous = nullptr;
-  TaskList* list = nullptr;
-  /// Unlike `list`, it changes only under the lane's lock.
-  bool in_backlog = false;
+  Shelf shelf = Shelf::none;  ///< It changes only under the lane's lock.
 };
 
 /// A first-in, first-out list that never allocates.
@@ -37,7 +39,6 @@ class TaskList {
     task.next = nullptr;
     if (Removable* removable = Removable::from(&task)) {
       removable->previous = back_;
-      removable->list = this;
     }
     (back_ != nullptr ? back_->next : front_) = &task;
     back_ = &task;
@@ -55,9 +56,6 @@ class TaskList {
     }
     if (back_ == &task) {
       back_ = previous;
-    }
-    if (Removable* removable = Removable::from(&task)) {
-      removable->list = nullptr;
     }
     return task;
   }

@@ -111,6 +111,25 @@ TEST(Permit, IsGrantedByAReleaseWhileEveryWorkerIsStuck) {
   rig.finish();
 }
 
+TEST(Permit, BehindOthersAndATaskIsGrantedInOrderWhileEveryWorkerIsStuck) {
+  const Rig rig({.lanes = {{.name = "db", .max_concurrency = 4, .workers = 1}}});
+  rig.occupy();
+  std::optional<Permit> held = rig.lane.try_acquire({.weight = 3});
+  const std::stop_source source;
+  const Future<Permit> cancelled = rig.lane.acquire({.stop = source.get_token()});
+  must(rig.lane.post(nothing));
+  Future<Permit> first = rig.lane.acquire({.weight = 2});
+  const Future<Permit> second = rig.lane.acquire();
+  const Future<Permit> third = rig.lane.acquire();
+  source.request_stop();
+  EXPECT_FALSE(first.ready());
+  held.reset();
+  ASSERT_TRUE(first.ready());
+  EXPECT_FALSE(second.ready());
+  first.get().release();
+  EXPECT_TRUE(second.ready() && third.ready());
+}
+
 TEST(Permit, ThatWaitsIsDroppedAsATaskIs) {
   Rig rig(1, 1);
   const std::stop_source source;

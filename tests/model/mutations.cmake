@@ -70,7 +70,8 @@ replace(shared_workers_find_every_lane wake_no_other_shared_worker workers/share
   "host.lobby.call_worker(has_work)" "void()")
 
 # Cancellation against the grant.
-weaken(pausing_races_a_submission backlog.hpp:has_ready:load backlog.hpp:close:store)
+replace(pausing_races_a_submission close_without_publishing queue/backlog.hpp
+  "first == nullptr || has_news_" "first == nullptr")
 weaken(no_alarm_is_lost timekeeper.hpp:rings_by:load timekeeper.cpp:run:store)
 replace(cancellation_races_the_grant take_through_the_gate queue/lane_queue.hpp
   "old.gated" false)
@@ -84,6 +85,8 @@ replace(cancellation_races_the_submission pull_without_checking_the_stop lane/se
   "watched->cancelled.load()" false)
 replace(cancelling_a_heavy_head_starts_the_next unlock_without_a_wake lane/section.cpp
   "lane_.offer_work(FairShare::Line::backlog)" "void()")
+weaken(a_permit_in_the_ring_is_granted backlog.hpp:will_pull:load backlog.hpp:owes_pull:store)
+replace(a_permit_in_the_ring_is_granted leave_a_permit_in_the_ring lane/section.cpp "backlog_.owes_pull()" false)
 replace(a_permit_returns_behind_a_task free_a_permit_ahead_of_the_head queue/lane_queue.hpp
   "lead(front.sum_before, ticket) < 0" false)
 

@@ -120,6 +120,12 @@ TEST_F(Cost, OfAnUncontendedPermitIsNothing) {
   expect_free({[&] { EXPECT_TRUE(lane.try_acquire()); }, [&] { lane.acquire().get().release(); }});
 }
 
+TEST_F(Cost, OfAPermitBehindAnotherThatWaitsIsNothing) {
+  const auto held = lane.try_acquire();
+  const Future<Permit> waiting = lane.acquire();
+  expect_free({[&] { must(lane.acquire().admission()); }});
+}
+
 TEST_F(Cost, OfAHandleOrAGaugeIsNothing) {
   expect_free({
       [&] { EXPECT_EQ(rig.executor.lane("stuck").index(), rig.executor.lane_for("key").index()); },

@@ -99,6 +99,21 @@ SCENARIO(a_permit_returns_behind_a_task) {
   stage.require_as_new();
 }
 
+// The last may stay in the ring just as the one before it is granted. No worker can come for it.
+SCENARIO(a_permit_in_the_ring_is_granted) {
+  Stage stage({.max_concurrency = 3, .queue_capacity = 3, .workers = 1});
+  stage.occupy();
+  {
+    Permit held = stage.lane.acquire({.weight = 2}).get();
+    Future<Permit> first = stage.lane.acquire();
+    const Actor releaser([&] { held.release(); });
+    stage.lane.acquire().get().release();
+    first.get().release();
+  }
+  stage.release.raise();
+  stage.require_as_new();
+}
+
 SCENARIO(expiry_races_the_grant) {
   Stage stage({.queue_capacity = 2});
   stage.occupy();
