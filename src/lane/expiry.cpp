@@ -68,6 +68,17 @@ void Section::time_out_task(Watched& watched) noexcept {
   aftermath_.ended_.push(watched);
 }
 
+void LaneCore::empty_trays() noexcept {
+  for (Tray& tray : trays) {
+    if (tray.running.load() == nullptr) {
+      continue;
+    }
+    if (Watched* watched = tray.running.exchange(nullptr)) {
+      timers.schedule(*watched, watched->deadline);
+    }
+  }
+}
+
 Nanos LaneCore::ring(Nanos time) noexcept {
   // A few tens of microseconds of work, after which other lanes' alarms get their turn.
   constexpr int stretch = 512;
@@ -86,6 +97,7 @@ Nanos LaneCore::ring(Nanos time) noexcept {
     while (pulls < stretch && section.pull()) {
       ++pulls;
     }
+    empty_trays();
     int budget = stretch;
     section.expire(time, budget);
     next = pulls < stretch ? timers.next_work() : time;

@@ -20,6 +20,7 @@ LaneCore::LaneCore(Host& owner, const LaneSpec& settings, Terms terms,
       host(owner),
       spec(settings),
       watches_all(spec.max_wait != never || host.context.capture),
+      trays(static_cast<std::size_t>(spec.workers + spec.spares)),
       queue(terms, static_cast<std::size_t>(spec.most_slots) + spec.most_places),
       sink(new ErrorSink(std::move(handler), spec.name, static_cast<int>(terms.slots))) {}
 

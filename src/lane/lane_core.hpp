@@ -20,10 +20,12 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <vector>
 
 namespace bulkhead::detail {
 
 class Stall;
+struct Watched;
 
 /// A lane's options, checked and with the defaults filled in.
 struct LaneSpec {
@@ -36,6 +38,12 @@ struct LaneSpec {
   int spares = 0;
   bool borrows = false;
   CpuClass cpu = CpuClass::normal;
+};
+
+/// Where an own worker leaves its running task's time limit, for the lane's alarm to file when it
+/// next rings. Whoever empties it decides: a task that ends first has needed no timer and no lock.
+struct alignas(cache_line) Tray {
+  Atomic<Watched*> running;
 };
 
 /// The parts of one lane. The files beside this one are the steps of a task's way through them.
@@ -118,6 +126,7 @@ class LaneCore final : public Timekeeper::Alarm {
   Atomic<int> heaviest{1};            ///< Of all the tasks that it has been given.
   Atomic<int> drainers;
   Atomic<int> spares_on_duty;  ///< Written under the lock.
+  std::vector<Tray> trays;     ///< For each own worker and spare.
 
   LaneQueue queue;
   alignas(cache_line) Ledger ledger;
@@ -145,6 +154,7 @@ class LaneCore final : public Timekeeper::Alarm {
  private:
   void measure_peaks() noexcept;
   void find_worker(Parker::State idle, FairShare::Line line) noexcept;
+  void empty_trays() noexcept;
   Nanos ring(Nanos time) noexcept override;
 };
 

@@ -89,12 +89,20 @@ Reason count_outcome(LaneCore& lane, bool threw, bool timed_out) noexcept {
   return reason;
 }
 
+// Null if the task must be listed under the lock.
+Tray* tray_for(LaneCore& lane, const Worker& worker, const Watched& watched) noexcept {
+  return worker.is_shared() || watched.has_token() ? nullptr : &lane.trays[worker.index];
+}
+
 // Makes a running task reachable by its timeout and by the end of a grace. Gives its time limit.
 Nanos enlist(LaneCore& lane, Worker& worker, Watched& watched) noexcept {
   const Nanos limit = watched.timeout != never ? watched.run_limit(now()) : watched.deadline;
-  {
+  watched.worker = &worker;
+  watched.deadline = limit;
+  if (Tray* tray = tray_for(lane, worker, watched)) {
+    tray->running.store(&watched);
+  } else {
     const std::lock_guard lock(lane.mutex);
-    watched.worker = &worker;
     if (watched.has_token()) {
       lane.stoppable.push(watched);
     }
@@ -113,6 +121,10 @@ Nanos enlist(LaneCore& lane, Worker& worker, Watched& watched) noexcept {
 
 // False if the timekeeper got there first.
 bool discharge(LaneCore& lane, Watched& watched) noexcept {
+  if (Tray* tray = tray_for(lane, *watched.worker, watched);
+      tray != nullptr && tray->running.exchange(nullptr) != nullptr) {
+    return true;
+  }
   const std::lock_guard lock(lane.mutex);
   if (watched.overran) {
     return false;

@@ -82,7 +82,7 @@ struct Watched : Timer, Removable {
   Worker* worker = nullptr;  ///< While it runs.
   Nanos start_by = never;
   Nanos timeout = never;
-  Nanos deadline = never;
+  Nanos deadline = never;  ///< Once its task runs, the timeout is part of it.
 };
 
 struct Unpublished {

@@ -73,6 +73,7 @@ replace(shared_workers_find_every_lane wake_no_other_shared_worker workers/share
 replace(pausing_races_a_submission close_without_publishing queue/backlog.hpp
   "first == nullptr || has_news_" "first == nullptr")
 weaken(no_alarm_is_lost timekeeper.hpp:rings_by:load timekeeper.cpp:run:store)
+weaken(no_timeout_is_lost serving.cpp:enlist:store expiry.cpp:empty_trays:load)
 replace(cancellation_races_the_grant take_through_the_gate queue/lane_queue.hpp
   "old.gated" false)
 replace(cancellation_keeps_the_bound forget_the_backlog queue/lane_queue.hpp

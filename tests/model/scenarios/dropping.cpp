@@ -191,6 +191,16 @@ SCENARIO(a_timeout_races_the_body) {
   stage.require_as_new();
 }
 
+// The body may start just as the lane's alarm rings for an earlier task.
+SCENARIO(no_timeout_is_lost) {
+  Stage stage({.queue_capacity = 1});
+  stage.post({}, {.max_wait = 0us});
+  Future<void> overrunning = stage.run([&] { stage.release.wait(); }, {.timeout = 300us});
+  overrunning.wait();
+  stage.release.raise();
+  overrunning.on_done([](Future<void>) {});
+}
+
 SCENARIO(reset_races_a_lease) {
   Stage stage({.queue_capacity = 6});
   stage.occupy();
