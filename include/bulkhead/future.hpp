@@ -30,10 +30,11 @@ class [[nodiscard]] Future {
   Future(Admission admission, detail::ResultState<R>* state, detail::Origin origin) noexcept
       : admission_(admission), state_(state), origin_(origin) {}
 
+  // Field by field: a wide copy of narrow stores would stall the processor.
   Future(Future&& other) noexcept
-      : admission_(other.admission_),
+      : admission_(&other.admission_.lane(), other.admission_.reason(), other.admission_.limit()),
         state_(std::exchange(other.state_, nullptr)),
-        origin_(other.origin_),
+        origin_{other.origin_.executor, other.origin_.lane},
         valid_(std::exchange(other.valid_, false)) {}
 
   Future& operator=(Future&& other) noexcept {
@@ -72,14 +73,7 @@ class [[nodiscard]] Future {
   /// Waits, then gives the result, rethrows what the task threw, or throws `Error`.
   R get() {
     wait();
-    Future used(std::move(*this));
-    if (used.state_ == nullptr) {
-      throw Error(used.admission_);
-    }
-    if (used.state_->reason != Reason::none) {
-      detail::rethrow(*std::exchange(used.state_, nullptr));
-    }
-    return used.state_->take();
+    return take();
   }
 
   /// Hands `callback` this future once it is ready: at once if it already is, and otherwise on the
@@ -130,7 +124,7 @@ class [[nodiscard]] Future {
 
   class Awaiter : detail::Continuation {
    public:
-    explicit Awaiter(Future future) noexcept
+    explicit Awaiter(Future&& future) noexcept
         : detail::Continuation{&wake}, future_(std::move(future)) {}
 
     [[nodiscard]] bool await_ready() const { return future_.ready(); }
@@ -138,7 +132,7 @@ class [[nodiscard]] Future {
       coroutine_ = coroutine;
       return detail::attach(*future_.state_, *this);
     }
-    R await_resume() { return future_.get(); }
+    R await_resume() { return future_.take(); }
 
    private:
     static void wake(detail::Continuation& base) noexcept {
@@ -151,6 +145,18 @@ class [[nodiscard]] Future {
     Future future_;
     std::coroutine_handle<> coroutine_;
   };
+
+  /// As `get`, once it is ready.
+  R take() {
+    Future used(std::move(*this));
+    if (used.state_ == nullptr) {
+      throw Error(used.admission_);
+    }
+    if (used.state_->reason != Reason::none) {
+      detail::rethrow(*std::exchange(used.state_, nullptr));
+    }
+    return used.state_->take();
+  }
 
   /// For the event loop adapters. Null for a refusal.
   friend detail::FutureState* state_of(const Future& future) {

@@ -50,28 +50,6 @@ void finish_overrun(Watched& watched) noexcept {
 
 }  // namespace
 
-void deliver(LaneCore& lane, Task& task, Reason reason, std::exception_ptr thrown) noexcept {
-  // The user code below may take long, and other tasks may hold the slots that this one freed.
-  const auto before_user_code = [&] { lane.offer_work(FairShare::Line::backlog); };
-  FutureState* state = future_of(task);
-  if (state == nullptr) {
-    free_record(&task, task.ops->lines);
-    if (reason != Reason::none) {
-      before_user_code();
-      lane.sink->report(reason, std::move(thrown));
-    }
-    return;
-  }
-  if (reason != Reason::none) {
-    state->thrown = std::move(thrown);
-    set_failure(*state, reason, *lane.sink);
-  }
-  if (const std::uint32_t before = announce(*state, phase::task_left); has_follow_up(before)) {
-    before_user_code();
-    follow_up(*state, before);
-  }
-}
-
 void announce_drop(Watched& watched) noexcept {
   if (watched.reason != Reason::none) {
     if (FutureState* state = future_of(*watched.task)) {

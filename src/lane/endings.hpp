@@ -2,16 +2,39 @@
 
 #include "lane/lane_core.hpp"
 #include "lane/watched.hpp"
+#include "results/promise.hpp"
 
 #include <cstdint>
 #include <exception>
+#include <utility>
 
 // The last steps of a task, once it is counted and its slots are free. Unless one says otherwise
 // they run user code, so the lane's lock must not be held.
 namespace bulkhead::detail {
 
 /// Tells a task's owner its outcome and gives up its record. Its captures are already destroyed.
-void deliver(LaneCore& lane, Task& task, Reason reason, std::exception_ptr thrown) noexcept;
+[[gnu::always_inline]] inline void deliver(LaneCore& lane, Task& task, Reason reason,
+                                           std::exception_ptr thrown) noexcept {
+  // The user code below may take long, and other tasks may hold the slots that this one freed.
+  const auto before_user_code = [&] { lane.offer_work(FairShare::Line::backlog); };
+  FutureState* state = future_of(task);
+  if (state == nullptr) {
+    free_record(&task, task.ops->lines);
+    if (reason != Reason::none) {
+      before_user_code();
+      lane.sink->report(reason, std::move(thrown));
+    }
+    return;
+  }
+  if (reason != Reason::none) {
+    state->thrown = std::move(thrown);
+    set_failure(*state, reason, *lane.sink);
+  }
+  if (const std::uint32_t before = announce(*state, phase::task_left); has_follow_up(before)) {
+    before_user_code();
+    follow_up(*state, before);
+  }
+}
 
 /// Makes a dropped task's future ready ahead of `finish`. It runs no user code.
 void announce_drop(Watched& watched) noexcept;

@@ -25,8 +25,9 @@ int helper_seats(const LaneCore& lane, const Worker& worker, int weight) noexcep
 }
 
 // Runs the body and destroys the captures. Gives what the body threw.
-std::exception_ptr run_body(LaneCore& lane, Worker& worker, Task& task, Label label,
-                            const std::stop_token* token) noexcept {
+[[gnu::always_inline]] inline std::exception_ptr run_body(LaneCore& lane, Worker& worker,
+                                                          Task& task, Label label,
+                                                          const std::stop_token* token) noexcept {
   const int seats = helper_seats(lane, worker, label.weight());
   const Nanos start = label.timed() ? note_start(lane, worker, label) : 0;
   if (seats > 0) {
@@ -55,7 +56,8 @@ std::exception_ptr run_body(LaneCore& lane, Worker& worker, Task& task, Label la
 }
 
 // Any permits that this grants have their callbacks run by `aftermath`.
-void free_slots(LaneCore& lane, int weight, Aftermath& aftermath) noexcept {
+[[gnu::always_inline]] inline void free_slots(LaneCore& lane, int weight,
+                                              Aftermath& aftermath) noexcept {
   if (lane.queue.free(weight)) {
     lane.room.notify();
   } else {
@@ -64,8 +66,9 @@ void free_slots(LaneCore& lane, int weight, Aftermath& aftermath) noexcept {
 }
 
 // Gives the weight that is left to free, as `execute` does.
-int conclude(LaneCore& lane, Task& task, int weight, Reason reason, std::exception_ptr thrown,
-             Aftermath& aftermath) noexcept {
+[[gnu::always_inline]] inline int conclude(LaneCore& lane, Task& task, int weight, Reason reason,
+                                           std::exception_ptr thrown,
+                                           Aftermath& aftermath) noexcept {
   lane.counters.note_end(weight);
   const bool has_owner = reason != Reason::none || future_of(task) != nullptr;
   if (has_owner) {
@@ -152,8 +155,8 @@ void end_overrun(LaneCore& lane, Worker& worker, Watched& watched, int weight,
 }
 
 // As `conclude`, or nothing if the task overran, and so has another owner.
-std::optional<int> run_watched(LaneCore& lane, Worker& worker, Watched& watched,
-                               Aftermath& aftermath) noexcept {
+[[gnu::noinline]] std::optional<int> run_watched(LaneCore& lane, Worker& worker, Watched& watched,
+                                                 Aftermath& aftermath) noexcept {
   const ContextScope context(watched);
   const Label label = Label::of(watched);
   Task& task = *watched.task;

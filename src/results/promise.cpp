@@ -114,7 +114,7 @@ void rethrow(FutureState& state) {
   throw Error(verdict);
 }
 
-void abandon(FutureState& state) noexcept {
+[[gnu::flatten]] void abandon(FutureState& state) noexcept {
   if (is_ready(state)) {  // Not left to the task's side, whose body may overrun for ever.
     report_failure(state);
   }
