@@ -338,10 +338,13 @@ Admission admit(Submission& submission, const Packer& packer, void* fn) {
     return admit_any(submission, packer, fn);
   }
   RecordCache& cache = context->cache(packer.lines);
+  const void*& last_cell = context->last_cell(submission.lane->spec.index);
+  Ring::prefetch_after(last_cell);
   Place place{};
   if (!find_easy_place(submission, place, 1) || cache.empty()) [[unlikely]] {
     return admit_plain_exactly(submission, packer, fn, *context);
   }
+  last_cell = submission.lane->queue.ring().cell_of(place);
   return admit_plain(submission, packer, fn, *context, place, cache.take(packer.lines));
 }
 

@@ -48,6 +48,11 @@ class alignas(cache_line) ThreadContext {
     return (random_ >> 1 >> (63 - shift)) == 0;
   }
 
+  /// The cell that this thread last filled in a lane, only to prefetch: it may be another lane's.
+  const void*& last_cell(std::size_t lane) noexcept {
+    return last_cells_[lane % last_cells_.size()];
+  }
+
  private:
   friend class Visit;
 
@@ -62,6 +67,7 @@ class alignas(cache_line) ThreadContext {
   Atomic<bool> taken_{true};
   ThreadContext* older_ = nullptr;
   std::array<RecordCache, max_record_lines> caches_;
+  std::array<const void*, 128> last_cells_{};
 };
 
 /// Keeps an executor's memory alive for a scope that runs no user code: a hazard pointer.

@@ -77,6 +77,15 @@ class Ring {
     return read_tail(index, tail);
   }
 
+  /// When submitters take turns, the tail's index and then its cell are two cache misses in a row.
+  /// The tail is mostly just past one's own last cell, so this overlaps them.
+  [[gnu::always_inline]] static void prefetch_after(const void* cell) noexcept {
+    claim_lines(cell, 2);
+  }
+  [[nodiscard]] const void* cell_of(const Place& place) const noexcept {
+    return &cells_[place.index];
+  }
+
   /// Roughly how many entries lie from `position` on. It touches no cell.
   [[nodiscard]] std::size_t rough_length(std::uint64_t position) const noexcept {
     return (tail_hint() - position) & mask_;
