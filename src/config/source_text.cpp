@@ -2,6 +2,7 @@
 
 #include <bulkhead/config.hpp>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <fstream>
@@ -16,19 +17,43 @@ void check_size(std::size_t bytes, const std::string& source) {
   }
 }
 
-/// toml++ recurses once for each part of a dotted key, until the stack runs out. Many dots in a
-/// row are no key, and a list of dotted strings has commas.
+/// Where the string that opens at `start` ends. The parser reads nothing past one that is not
+/// closed.
+std::size_t end_of_string(std::string_view text, std::size_t start) {
+  const char quote = text[start];
+  const std::string_view triple = quote == '"' ? R"(""")" : "'''";
+  const std::string_view closing = triple.substr(0, text.substr(start).starts_with(triple) ? 3 : 1);
+  for (std::size_t at = start + closing.size();
+       at < text.size() && (closing == triple || text[at] != '\n'); ++at) {
+    if (text.substr(at).starts_with(closing)) {
+      return closing == triple ? text.find_first_not_of(quote, at) : at + 1;
+    }
+    at += quote == '"' && text[at] == '\\' ? 1 : 0;
+  }
+  return text.size();
+}
+
+/// toml++ recurses once for each part of a dotted key, until the stack runs out. Keys nest inside
+/// values, so the dots of a whole value count together.
 void check_depth(std::string_view text, const std::string& source) {
-  constexpr std::size_t most_dots = 256;
-  std::size_t line = 1;
-  std::size_t dots = 0;
-  char previous = '\n';
-  for (const char byte : text) {
-    line += byte == '\n' ? 1 : 0;
-    dots = byte == '\n' || byte == ',' ? 0 : dots + (byte == '.' && previous != '.' ? 1 : 0);
-    previous = byte;
+  constexpr int most_dots = 256;
+  int dots = 0;
+  int open_brackets = 0;
+  for (std::size_t at = 0; at < text.size();) {
+    const char byte = text[at];
+    if (byte == '"' || byte == '\'') {
+      at = end_of_string(text, at);
+    } else if (byte == '#') {
+      at = text.find('\n', at);
+    } else {
+      open_brackets += (byte == '[' || byte == '{' ? 1 : 0) - (byte == ']' || byte == '}' ? 1 : 0);
+      dots = byte == '\n' && open_brackets <= 0 ? 0 : dots + (byte == '.' ? 1 : 0);
+      ++at;
+    }
     if (dots > most_dots) {
-      throw ConfigError(source, line, "", "a dotted key has more than 256 parts");
+      const auto line = std::ranges::count(text.substr(0, at), '\n') + 1;
+      throw ConfigError(source, static_cast<std::size_t>(line), "",
+                        "a dotted key has more than 256 parts");
     }
   }
 }

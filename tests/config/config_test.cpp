@@ -195,5 +195,31 @@ TEST(Config, RefusesAKeyTooDeepForTheStackButNotManyDottedKeys) {
             500U);
 }
 
+TEST(Config, RefusesADeepKeyHoweverItIsWritten) {
+  const auto repeat = [](const std::string& text, int times) {
+    std::string all;
+    for (int count = 0; count < times; ++count) {
+      all += text;
+    }
+    return all;
+  };
+  const std::string deep = repeat("a.", 100'000) + "a = 1";
+  const std::string fits = repeat("a.", 250) + "a = ";
+  for (const std::string& text :
+       {repeat("\",\".", 100'000) + "a = 1", repeat("'#'.", 100'000) + "a = 1",
+        R"(a = {b = "\"", )" + deep + "}", R"(a = {b = '\', )" + deep + "}",
+        "a = {b = \"\"\"\n#\"\"\"\", " + deep + "}", "# it's\n" + deep,
+        repeat(fits + "[\n{", 120) + repeat("}]", 120)}) {
+    EXPECT_TRUE(mentions(error_from([&] { parse_options(text); }).what(), {"256 parts"}))
+        << text.substr(0, 40);
+  }
+  const std::string leader = repeat(". ", 300);
+  EXPECT_EQ(parse_options("#" + leader + "\n[[lanes]] #" + leader + "\nname = 'a'\nkeys = ['" +
+                          leader + "']")
+                .lanes[0]
+                .keys[0],
+            leader);
+}
+
 }  // namespace
 }  // namespace bulkhead::test
