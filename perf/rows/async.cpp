@@ -131,20 +131,41 @@ Detached await_sum(bulkhead::Future<int> sum, Reply reply) {
   reply(co_await sum);
 }
 
-/// Here and in the next, replies run on the worker.
-Readings time_co_await(const Effort& effort) {
-  const bulkhead::Executor executor({.partitions = 1});
-  const auto loop = [&](const Job& start) {
-    executor.run(start).get();
+/// Replies run on the first lane's worker.
+Loop running(const bulkhead::Executor& executor) {
+  return [&executor](const Job& start) {
+    executor.lane(0).run(start).get();
     executor.drain();
   };
-  return time_requests(loop, effort, [&](int value, auto reply) {
+}
+
+Readings time_co_await(const Effort& effort) {
+  const bulkhead::Executor executor({.partitions = 1});
+  return time_requests(running(executor), effort, [&](int value, auto reply) {
     await_sum(executor.run([value] { return value + 1; }), reply);
   });
 }
 
+template <class Reply>
+Detached await_sum_and_return(bulkhead::Future<int> future, const bulkhead::Lane& home,
+                              Reply reply) {
+  const int sum = co_await future;
+  bulkhead::Future<void> replied = home.run([&] { reply(sum); });
+  co_await replied;
+}
+
+Readings time_co_await_across(const Effort& effort) {
+  const bulkhead::Executor executor({.partitions = 2});
+  const bulkhead::Lane home = executor.lane(0);
+  const bulkhead::Lane away = executor.lane(1);
+  return time_requests(running(executor), effort, [&](int value, auto reply) {
+    await_sum_and_return(away.run([value] { return value + 1; }), home, reply);
+  });
+}
+
+template <class Pool>
 struct OnPool {
-  asio::io_context* pool;
+  Pool* pool;
 
   static bool await_ready() { return false; }
   void await_suspend(std::coroutine_handle<> coroutine) const { asio::post(*pool, coroutine); }
@@ -152,7 +173,7 @@ struct OnPool {
 };
 
 template <class Reply>
-Detached sum_on_pool(OnPool pool, int value, Reply reply) {
+Detached sum_on_pool(OnPool<asio::io_context> pool, int value, Reply reply) {
   co_await pool;
   reply(value + 1);
 }
@@ -161,6 +182,24 @@ Readings time_asio_co_await(const Effort& effort) {
   asio::io_context worker(1);
   return time_requests(running(worker), effort,
                        [&](int value, auto reply) { sum_on_pool({&worker}, value, reply); });
+}
+
+template <class Reply>
+Detached sum_and_return(OnPool<asio::thread_pool> away, OnPool<asio::io_context> home, int value,
+                        Reply reply) {
+  const auto work = asio::make_work_guard(*home.pool);
+  co_await away;
+  const int sum = value + 1;
+  co_await home;
+  reply(sum);
+}
+
+Readings time_asio_co_await_across(const Effort& effort) {
+  asio::io_context home(1);
+  asio::thread_pool away(1);
+  return time_requests(running(home), effort, [&](int value, auto reply) {
+    sum_and_return({&away}, {&home}, value, reply);
+  });
 }
 
 }  // namespace
@@ -182,6 +221,12 @@ void add_async_rows(Suite& suite) {
                         .ours = {ours().name, {"co_await", time_co_await}},
                         .references = {{"asio", {"asio co_await", time_asio_co_await}, 0, true}},
                         .target = level});
+  suite.rows.push_back(
+      {.name = "async/co_await on another lane and back, 64 in flight",
+       .unit = "ns",
+       .ours = {ours().name, {"co_await across", time_co_await_across}},
+       .references = {{"asio", {"asio co_await across", time_asio_co_await_across}, 0, true}},
+       .target = level});
 }
 
 }  // namespace perf

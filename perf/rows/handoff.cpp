@@ -11,8 +11,8 @@
 namespace perf {
 namespace {
 
-Readings time_round_trip(const Contender& contender, const Effort& effort) {
-  const auto pools = contender.start(Shape().layout());
+Readings time_round_trip(const Shape& shape, const Contender& contender, const Effort& effort) {
+  const auto pools = contender.start(shape.layout());
   int value = 0;
   return {time_each(effort, 16, [&] {
     const int next = pools->increment(value);
@@ -100,6 +100,12 @@ Readings time_refusal(const Effort& effort) {
   })};
 }
 
+Method round_trip(const Shape& shape) {
+  return {"round trip " + shape.text(), [shape](const Contender& contender, const Effort& effort) {
+            return time_round_trip(shape, contender, effort);
+          }};
+}
+
 }  // namespace
 
 Method trickle(const Shape& shape) {
@@ -109,14 +115,15 @@ Method trickle(const Shape& shape) {
 }
 
 void add_handoff_rows(Suite& suite) {
-  const Method round_trip{"round trip", time_round_trip};
-  suite.rows.push_back(against_peers("run/run().get()", "ns", round_trip, ratio_of(10)));
+  suite.rows.push_back(against_peers("run/run().get()", "ns", round_trip({}), ratio_of(10)));
   suite.rows.back().headline = "run(...).get() in a loop";
-  suite.rows.push_back({"run/run().get() against the hardware",
-                        "ns",
-                        round_trip.of(ours()),
-                        {{"a cache line's round trip", {"cache line", time_cache_line}}},
-                        cost_within(3)});
+  for (const Shape& shape : {Shape{1, 1, 1}, Shape{1, 1, 4}}) {
+    suite.rows.push_back({"run/run().get() against the hardware, " + shape.text(),
+                          "ns",
+                          round_trip(shape).of(ours()),
+                          {{"a cache line's round trip", {"cache line", time_cache_line}}},
+                          cost_within(3)});
+  }
 
   for (const Shape& shape : {Shape{1, 1, 1}, Shape{1, 1, 4}, Shape{1, 4, 1}}) {
     suite.rows.push_back(against_peers("trickle/CPU per task, " + shape.text(), "µs",

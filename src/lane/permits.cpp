@@ -57,16 +57,17 @@ bool is_bound_by_time(const Submission& submission) noexcept {
 }
 
 // As `try_acquire`, but a lane with no slot free counts no refusal.
-bool grant_at_once(Submission submission, PermitRequest& request) noexcept {
+bool grant_at_once(const Submission& queueing, PermitRequest& request) noexcept {
+  Submission submission(queueing.executor, queueing.lane, queueing.key, queueing.options,
+                        Submission::Mode::slot_or_nothing);
   const int weight = weight_of(submission);
-  submission.mode = Submission::Mode::slot_or_nothing;
   if (is_bound_by_time(submission) || !submission.lane->room.empty() ||
       find_place(submission, weight) != Reason::none ||
       publish(submission, submission.place, weight, nullptr) != Reason::none) {
     return false;
   }
   LaneCore& lane = *submission.lane;
-  if (const unsigned shift = lane.sample_shift.load(relaxed); submission.context->one_in(shift)) {
+  if (const unsigned shift = lane.sample_shift.load(relaxed); queueing.context->one_in(shift)) {
     const Nanos time = now();
     note_grant(lane, Label(weight, shift, time), time);
   }
