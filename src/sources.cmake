@@ -12,6 +12,7 @@ set(bulkhead_sources
   executor/validate.cpp
   lane/admission.cpp
   lane/aftermath.cpp
+  lane/attempt.cpp
   lane/endings.cpp
   lane/expiry.cpp
   lane/lane_core.cpp

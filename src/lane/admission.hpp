@@ -2,6 +2,7 @@
 
 #include "lane/frame.hpp"
 #include "lane/lane_core.hpp"
+#include "lane/watched.hpp"
 #include "memory/thread_context.hpp"
 #include "queue/label.hpp"
 
@@ -49,6 +50,28 @@ Reason publish_after_lost_race(Submission& submission, int weight, Task* entry) 
   return submission.lane->queue.publish(place, weight, entry)
              ? Reason::none
              : publish_after_lost_race(submission, weight, entry);
+}
+
+/// The label of a task that is timed. Its key is sampled too.
+Label sample(const Submission& submission, int weight, unsigned shift) noexcept;
+
+[[gnu::always_inline]] inline Label label_for(const Submission& submission, int weight,
+                                              ThreadContext& context) noexcept {
+  const unsigned shift = submission.lane->sample_shift.load(relaxed);
+  return context.one_in(shift) ? sample(submission, weight, shift) : Label(weight);
+}
+
+[[gnu::always_inline]] inline Reason publish_task(Submission& submission, const Place& place,
+                                                  Task& entry, Label label) noexcept {
+  submission.lane->arrivals.note(place, label);
+  return publish(submission, place, label.weight(), &entry);
+}
+
+[[gnu::always_inline]] inline Admission accept(const Submission& submission) noexcept {
+  if (!submission.in_bulk) {
+    submission.lane->offer_work(FairShare::Line::quiet);
+  }
+  return {submission.lane->spec.name, Reason::none};
 }
 
 /// Publishes any task that has been checked. If it says no or throws, the task is still the

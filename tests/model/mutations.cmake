@@ -39,7 +39,7 @@ replace(a_step_after_the_verdict_is_never_read read_past_a_recall queue/progress
 replace(a_lease_only_moves_forward read_across_a_lease queue/progress.hpp
   "progress_.first() == words.first" true)
 replace(a_lease_keeps_the_bound read_without_the_steps queue/progress.cpp "marked.after(steps, true)" marked)
-replace(a_lease_hides_no_room wait_without_a_recall lane/admission.cpp "lane_.queue.recall_lease()" "void()")
+replace(a_lease_hides_no_room wait_without_a_recall lane/attempt.cpp "lane_.queue.recall_lease()" "void()")
 replace(no_lease_begins_beside_a_waiter lease_beside_a_waiter lane/serving.hpp "lane.room.empty()" true)
 
 # Sleep and wake.
@@ -78,7 +78,7 @@ replace(cancellation_races_the_grant take_through_the_gate queue/lane_queue.hpp
   "old.gated" false)
 replace(cancellation_keeps_the_bound forget_the_backlog queue/lane_queue.hpp
   "queued + pending_in_backlog(seen)" queued)
-replace(cancellation_races_the_submission miss_a_stop_before_publishing lane/admission.cpp
+replace(cancellation_races_the_submission miss_a_stop_before_publishing lane/attempt.cpp
   "options_.stop.stop_requested()" false)
 replace(cancellation_races_the_submission cancel_without_interrupting lane/section.cpp
   "backlog_.interrupt_submitters()" "void()")
