@@ -5,8 +5,10 @@
 #include <algorithm>
 #include <array>
 #include <cerrno>
+#include <cstdint>
 #include <fstream>
 #include <system_error>
+#include <vector>
 
 namespace bulkhead::config {
 namespace {
@@ -33,22 +35,26 @@ std::size_t end_of_string(std::string_view text, std::size_t start) {
   return text.size();
 }
 
-/// toml++ recurses once for each part of a dotted key, until the stack runs out. Keys nest inside
-/// values, so the dots of a whole value count together.
+/// toml++ recurses once for each part of a dotted key, until the stack runs out. A key inside a
+/// list or an inline table is as deep as those around it, and then its own dots.
 void check_depth(std::string_view text, const std::string& source) {
-  constexpr int most_dots = 256;
-  int dots = 0;
-  int open_brackets = 0;
+  constexpr std::uint16_t most_dots = 256;
+  std::uint16_t dots = 0;
+  std::vector<std::uint16_t> outer_dots;  // For each open bracket.
   for (std::size_t at = 0; at < text.size();) {
-    const char byte = text[at];
+    const char byte = text[at++];
     if (byte == '"' || byte == '\'') {
-      at = end_of_string(text, at);
+      at = end_of_string(text, at - 1);
     } else if (byte == '#') {
       at = text.find('\n', at);
-    } else {
-      open_brackets += (byte == '[' || byte == '{' ? 1 : 0) - (byte == ']' || byte == '}' ? 1 : 0);
-      dots = byte == '\n' && open_brackets <= 0 ? 0 : dots + (byte == '.' ? 1 : 0);
-      ++at;
+    } else if (byte == '[' || byte == '{') {
+      outer_dots.push_back(dots);
+    } else if ((byte == ']' || byte == '}') && !outer_dots.empty()) {
+      outer_dots.pop_back();
+    } else if (byte == ',' || byte == '\n') {
+      dots = outer_dots.empty() ? 0 : outer_dots.back();
+    } else if (byte == '.') {
+      ++dots;
     }
     if (dots > most_dots) {
       const auto line = std::ranges::count(text.substr(0, at), '\n') + 1;

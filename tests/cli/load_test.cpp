@@ -19,6 +19,14 @@ LoadResult run_for_real(const std::string& toml) {
   return run_scenario(scenario_from(toml), [](std::string_view, double) {});
 }
 
+TEST(Scenario, HasRoomForManyFractionsInOneList) {
+  std::string toml = "tenants = [\n";
+  for (int tenant = 0; tenant < 300; ++tenant) {
+    toml += "{name = 't" + std::to_string(tenant) + "', rate = 0.5},\n";
+  }
+  EXPECT_EQ(scenario_from(toml + "]").tenants.size(), 300U);
+}
+
 TEST(Scenario, AnErrorNamesTheLineAndTheField) {
   const std::string tenant = "[[tenants]]\nname = 'a'\nrate = 1\n";
   const std::vector<std::pair<std::string, std::string>> cases{
