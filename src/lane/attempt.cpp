@@ -48,6 +48,9 @@ WatchedOwner watch(LaneCore& lane, Task& task, const TaskOptions& options, bool 
     watched->add_extras().host = lane.host.shared_from_this();
   }
   if (options.stop.stop_possible()) {
+    if (tsan::is_outside()) {
+      watched->add_extras().token = options.stop;
+    }
     watched->add_extras().on_stop.emplace(options.stop, Watched::OnStop{watched.get()});
   }
   return watched;
@@ -81,13 +84,12 @@ class Attempt {
   class Waiter final : public WaitingRoom::Turn {
    public:
     explicit Waiter(Attempt& attempt) noexcept
-        : Turn(attempt.lane_.room, attempt.options_.stop),
+        : Turn(attempt.lane_.room, attempt.options_.weight, attempt.options_.stop),
           attempt_(attempt),
           is_insider_(Frame::inside(attempt.lane_.host)) {}
 
     Reason find_place(Place& place) const noexcept {
-      return attempt_.lane_.queue.find_place(place, attempt_.options_.weight, true,
-                                             [this] { return is_insider_; });
+      return attempt_.lane_.queue.find_place(place, weight(), true, [this] { return is_insider_; });
     }
 
    private:
@@ -140,25 +142,34 @@ class Attempt {
     lane_.offer_work(FairShare::Line::quiet);  // For the earlier tasks of a bulk.
     const Nanos until = std::min(after(now(), options_.wait_for_room.value_or(Duration()).count()),
                                  deadline_of(options_));
+    Worker* worker = Frame::worker_of(&lane_.host);
+    const bool in_own_lane = worker != nullptr && worker->lane.load(relaxed) == &lane_;
     Waiter waiter(*this);
-    // This may run callbacks, whose own submissions end the `Visit`. A worker needs none.
+    const auto sees_room = [&] {
+      Place place{};
+      return waiter.find_place(place) != Reason::queue_full;
+    };
     std::optional<Stall> stall;
-    if (Worker* worker = Frame::worker_of(&lane_.host)) {
-      if (stall.emplace(*worker, &lane_, Stall::Room{&waiter, options_.weight, until != never})
-              .hopeless()) {
-        const Reason reason = try_again();
-        return reason == Reason::queue_full ? Reason::would_deadlock : reason;
+    for (Nanos pause_at = 0; pause_at < until;) {
+      // This may run callbacks, whose own submissions end the `Visit`. A worker needs none.
+      if (worker != nullptr &&
+          stall.emplace(*worker, &lane_, Stall::Room{&waiter, until != never}).hopeless()) {
+        break;
+      }
+      if (!waiter.join()) {
+        break;
+      }
+      lane_.queue.recall_lease();  // Its holder tells nobody of room, and no new one starts now.
+      pause_at = in_own_lane ? std::min(until, now() + Stall::forecast_interval) : until;
+      if (waiter.wait(pause_at, sees_room)) {
+        break;
       }
     }
-    if (waiter.join()) {
-      lane_.queue.recall_lease();  // Its holder tells nobody of room, and no new one starts now.
-      waiter.wait(until, [&] {
-        Place place{};
-        return waiter.find_place(place) != Reason::queue_full;
-      });
+    if (const Reason answer = waiter.leave(); answer != Reason::queue_full) {
+      return answer;
     }
-    if (waiter.answer() != Reason::queue_full) {
-      return waiter.answer();
+    if (stall && stall->hopeless()) {
+      return Reason::would_deadlock;
     }
     const Reason reason = check_time(options_);
     return reason != Reason::none ? reason : Reason::queue_full;

@@ -23,6 +23,7 @@ class Stall::Forecast {
     return threads_ > 0 && slots_ >= std::max(lane_.heaviest.load(), weight);
   }
 
+  // It needs `lock_room_too`.
   bool is_hopeless(const Stall& own, Section& section) noexcept {
     // One that has room, or has had it, only lacks a CPU. No more comes while the section lasts.
     // A timed wait for room ends by itself, so a future can outwait it. Another such wait is in
@@ -54,7 +55,13 @@ class Stall::Forecast {
       }
       return own.blocked_ && !stuck;
     });
-    return own.blocked_ && (own.target_ != nullptr || stuck || own.room_.weight > slots_);
+    if (!own.blocked_ || own.target_ != nullptr || stuck || own.weight() > slots_) {
+      return own.blocked_;
+    }
+    if (own.room_.turn->weight_in_front() > slots_) {  // That one waits for this one's slots.
+      own.room_.turn->try_alone();
+    }
+    return false;
   }
 
  private:
@@ -155,16 +162,19 @@ void Stall::enter(const LaneCore* lane) noexcept {
   if (lane == &lane_) {
     lane_.mutex.lock();
     next_ = std::exchange(lane_.stalls, this);
+    listed_ = true;
     Forecast forecast(lane_);
-    if (forecast.any_task_can_run(room_.weight)) {
+    if (forecast.any_task_can_run(weight())) {
       lane_.mutex.unlock();
     } else {
       Aftermath aftermath(lane_);
+      const auto room_lock = lock_room_too(lane_);
       Section section(aftermath, std::adopt_lock);
       hopeless_ = forecast.is_hopeless(*this, section);
-      lane_.stalls = hopeless_ ? next_ : this;
+      if (hopeless_) {
+        unlist();
+      }
     }
-    listed_ = !hopeless_;
   }
   worker_.waiting.store(true, relaxed);
 }
@@ -173,17 +183,37 @@ Stall::~Stall() {
   worker_.waiting.store(false, relaxed);
   if (listed_) {
     const std::lock_guard lock(lane_.mutex);
-    Stall** link = &lane_.stalls;
-    while (*link != this) {
-      link = &(*link)->next_;
-    }
-    *link = next_;
+    unlist();
   }
+}
+
+void Stall::unlist() noexcept {
+  Stall** link = &lane_.stalls;
+  while (*link != this) {
+    link = &(*link)->next_;
+  }
+  *link = next_;
+  listed_ = false;
+}
+
+// If any of the lane's workers waits for room. It may let go of the lane's lock meanwhile.
+std::unique_lock<Mutex> Stall::lock_room_too(LaneCore& lane) noexcept {
+  std::unique_lock room_lock(lane.room.mutex, std::defer_lock);
+  for (const Stall* stall = lane.stalls; stall != nullptr; stall = stall->next_) {
+    if (stall->target_ == nullptr) {
+      lane.mutex.unlock();
+      std::lock(lane.mutex, room_lock);
+      break;
+    }
+  }
+  return room_lock;
 }
 
 void Stall::end_hopeless_waits(LaneCore& lane) noexcept {
   Aftermath aftermath(lane);
-  Section section(aftermath);
+  lane.mutex.lock();
+  const auto room_lock = lock_room_too(lane);
+  Section section(aftermath, std::adopt_lock);
   for (const Stall* stall = lane.stalls; stall != nullptr; stall = stall->next_) {
     if (stall->target_ != nullptr && Forecast(lane).is_hopeless(*stall, section)) {
       section.drop_pending_if([&](Task& entry) { return users_task(entry) == stall->target_; },

@@ -4,6 +4,8 @@
 #include "lane/section.hpp"
 #include "lane/worker.hpp"
 
+#include <mutex>
+
 namespace bulkhead::detail {
 
 /// Records, for a scope, that a worker waits on its own executor. If it waits on its own lane, this
@@ -12,9 +14,12 @@ class Stall {
  public:
   struct Room {
     WaitingRoom::Turn* turn;
-    int weight;
     bool is_timed;
   };
+
+  /// A wait for room must be judged again and again, because a task that needs the waiter's slots
+  /// may take the place that it was counting on.
+  static constexpr Nanos forecast_interval = 50 * millisecond;
 
   /// `lane` is where it waits for a future, or for room. It may dangle unless it is the worker's.
   Stall(Worker& worker, const LaneCore* lane, FutureState& awaited) noexcept;
@@ -32,11 +37,16 @@ class Stall {
   class Forecast;
 
   void enter(const LaneCore* lane) noexcept;
+  void unlist() noexcept;
+  static std::unique_lock<Mutex> lock_room_too(LaneCore& lane) noexcept;
+  [[nodiscard]] int weight() const noexcept {
+    return room_.turn != nullptr ? room_.turn->weight() : 1;
+  }
 
   LaneCore& lane_;
   Worker& worker_;
   FutureState* target_ = nullptr;  // Null if it waits for room.
-  Room room_{nullptr, 1, false};
+  Room room_{nullptr, false};
   Stall* next_ = nullptr;
   bool listed_ = false;
   bool blocked_ = false;  // Scratch for a forecast.

@@ -23,6 +23,13 @@ Watched::Extras& Watched::add_extras() {
 
 void Watched::destroy() noexcept {
   if (extras != nullptr) {
+    if (tsan::is_outside()) {
+      // It cannot see this library drop a stop state's last reference, and would report the free.
+      extras->on_stop.reset();
+      const tsan::Blind blind;
+      extras->token = {};
+      extras->source = std::stop_source(std::nostopstate);
+    }
     extras->~Extras();
     free_record(extras, lines_of<Extras>);
   }

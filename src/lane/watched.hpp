@@ -31,6 +31,7 @@ struct Watched : Timer, Removable {
   /// What only some need, in a record of its own.
   struct Extras {
     std::stop_source source{std::nostopstate};  ///< Of the token that the body gets.
+    std::stop_token token;  ///< A copy of the user's, only for ThreadSanitizer: see `destroy`.
     std::any context;
     std::shared_ptr<Host> host;  ///< For a permit with a time limit, which may outlive it.
     std::optional<std::stop_callback<OnStop>> on_stop;

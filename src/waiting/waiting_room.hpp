@@ -30,47 +30,75 @@ class WaitingRoom {
     Turn(const Turn&) = delete;
     Turn& operator=(const Turn&) = delete;
 
-    /// From any thread: lets in those that fit, this one last if it has yet to join. Says whether
-    /// its wait is over.
+    // These need the room's lock, and may be called from any thread.
+
+    /// Lets in those that fit, this one last if it has yet to join. Says whether its wait is over.
     bool try_door() noexcept {
-      const std::lock_guard lock(room_.mutex_);
-      return try_door_locked();
+      while (Turn* first = room_.first_.load()) {
+        if (!first->try_alone()) {
+          return is_over_;
+        }
+      }
+      return try_alone();
     }
 
-    /// False if its wait is over without that. Otherwise the caller must `wait`.
+    /// The same, past any who are ahead of it.
+    bool try_alone() noexcept {
+      if (!is_over_) {
+        answer_ = ask();
+        if (answer_ != Reason::queue_full) {
+          Rouse{this}();
+          end();
+        }
+      }
+      return is_over_;
+    }
+
+    /// Of the first in the line, or 0.
+    [[nodiscard]] int weight_in_front() const noexcept {
+      const Turn* first = room_.first_.load();
+      return first != nullptr ? first->weight_ : 0;
+    }
+
+    // These are for its own thread, and take the lock.
+
+    /// Joins the line, if it has yet to. False if its wait is over.
     bool join() noexcept {
-      const std::lock_guard lock(room_.mutex_);
-      if (try_door_locked()) {
-        return false;
+      const std::lock_guard lock(room_.mutex);
+      if (!try_door() && !std::exchange(is_in_line_, true)) {
+        ahead_ = std::exchange(room_.last_, this);
+        if (ahead_ != nullptr) {
+          ahead_->behind_ = this;
+        } else {
+          room_.first_.store(this);
+        }
       }
-      ahead_ = std::exchange(room_.last_, this);
-      if (ahead_ != nullptr) {
-        ahead_->behind_ = this;
-      } else {
-        room_.first_.store(this);
-      }
-      return true;
+      return !is_over_;
     }
 
-    /// Until it has an answer, is stopped or `until` comes. Then it is out of the line.
+    /// True once it has an answer or is stopped. False if `until` comes first.
     template <class WorthTrying>
-    void wait(Nanos until, WorthTrying worth_trying) noexcept {
+    bool wait(Nanos until, WorthTrying worth_trying) noexcept {
       while (wait_on(seat_, until, [&] { return room_.first_.load() == this; }) &&
-             wait_on(room_.door_, until, worth_trying) && !try_door()) {
+             wait_on(room_.door_, until, worth_trying) && join()) {
       }
       // If it was let in while at the door, it may have hidden a wake-up from the next.
       room_.door_.notify();
-      const std::lock_guard lock(room_.mutex_);
-      if (!std::exchange(is_over_, true)) {
-        step_out();
-      }
+      return roused_.load();
     }
 
-    [[nodiscard]] Reason answer() const noexcept { return answer_; }
+    /// It must be the last call. Gives its answer.
+    Reason leave() noexcept {
+      const std::lock_guard lock(room_.mutex);
+      end();
+      return answer_;
+    }
+
+    [[nodiscard]] int weight() const noexcept { return weight_; }
 
    protected:
-    Turn(WaitingRoom& room, const std::stop_token& stop) noexcept
-        : room_(room), on_stop_(stop, Rouse{this}) {}
+    Turn(WaitingRoom& room, int weight, const std::stop_token& stop) noexcept
+        : room_(room), weight_(weight), on_stop_(stop, Rouse{this}) {}
     ~Turn() = default;
 
    private:
@@ -86,24 +114,11 @@ class WaitingRoom {
     /// Tries to publish its task. It is called on any thread, under the lock.
     virtual Reason ask() noexcept = 0;
 
-    bool is_answered() noexcept {
-      answer_ = ask();
-      is_over_ = answer_ != Reason::queue_full;
-      return is_over_;
-    }
-
-    bool try_door_locked() noexcept {
-      while (Turn* first = room_.first_.load()) {
-        if (!first->is_answered()) {
-          return is_over_;
-        }
-        Rouse{first}();
-        first->step_out();
+    void end() noexcept {
+      is_over_ = true;
+      if (!std::exchange(is_in_line_, false)) {
+        return;
       }
-      return is_over_ || is_answered();
-    }
-
-    void step_out() noexcept {
       (behind_ != nullptr ? behind_->ahead_ : room_.last_) = ahead_;
       if (ahead_ != nullptr) {
         ahead_->behind_ = behind_;
@@ -123,10 +138,12 @@ class WaitingRoom {
     }
 
     WaitingRoom& room_;
+    int weight_;
     // Under the lock.
     Turn* ahead_ = nullptr;
     Turn* behind_ = nullptr;
     Reason answer_ = Reason::queue_full;
+    bool is_in_line_ = false;
     bool is_over_ = false;
 
     Parker seat_;
@@ -134,11 +151,13 @@ class WaitingRoom {
     std::stop_callback<Rouse> on_stop_;
   };
 
+  /// A submitter may be frozen with it, so never wait for it while holding the lane's.
+  Mutex mutex;
+
  private:
   Parker door_;
   Atomic<Turn*> first_;
   Turn* last_ = nullptr;
-  Mutex mutex_;
 };
 
 }  // namespace bulkhead::detail

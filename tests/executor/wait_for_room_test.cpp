@@ -148,6 +148,35 @@ TEST(WaitForRoom, WhenEveryWorkerWaitsOnItsOwnLaneOneIsRefused) {
   EXPECT_EQ(answers.distinct(), (std::set{Reason::none, Reason::would_deadlock}));
 }
 
+TEST(WaitForRoom, OnOnesOwnLanePassesACallerThatNeedsOnesSlot) {
+  const Rig rig(2, 0);
+  Future<void> task = rig.lane.run([&, wait = rig.gate.task()] {
+    wait();
+    submits(rig.lane, Reason::none)();
+  });
+  const BlockedCall heavy(
+      submits(rig.lane, Reason::none, nothing, {.weight = 2, .wait_for_room = for_ever}));
+  rig.gate.open();
+  EXPECT_EQ(outcome(std::move(task)), Reason::none);
+}
+
+TEST(WaitForRoom, OnOnesOwnLaneIsRefusedOnceThePlaceGoesToATaskThatNeedsOnesSlot) {
+  const Rig rig(2, 1);
+  const Gate start;
+  rig.occupy();
+  Future<void> task = rig.lane.run([&, wait = start.task()] {
+    wait();
+    submits(rig.lane, Reason::would_deadlock)();
+  });
+  must(rig.lane.post(nothing));
+  const BlockedCall heavy(
+      submits(rig.lane, Reason::none, nothing, {.weight = 2, .wait_for_room = for_ever}));
+  start.open();
+  EXPECT_FALSE(task.wait_for(a_moment));
+  rig.gate.open();
+  EXPECT_EQ(outcome(std::move(task)), Reason::none);
+}
+
 TEST(WaitForRoom, GivesBatchProducersBackPressureAndLosesNothing) {
   for_each_staffing(2, 1, [](Rig& rig) {
     race(4, [&](int) { post_many(rig.lane, 500, nothing, {.wait_for_room = patience}); });

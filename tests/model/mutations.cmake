@@ -57,7 +57,7 @@ replace(no_task_is_stranded_behind_a_stream end_a_patrol_without_a_wake lane/pat
 replace(no_task_is_stranded keep_the_rest_to_oneself lane/serving.hpp
   "lane.offer_work(FairShare::Line::backlog)" "void()")
 weaken(a_ready_future_has_freed_its_slot promise.hpp:announce:update promise.cpp:is_ready:load promise.cpp:attach:update)
-weaken(blocked_submitters_get_room waiting_room.hpp:step_out:store)
+weaken(blocked_submitters_get_room waiting_room.hpp:end:store)
 replace(a_newcomer_lets_a_blocked_submitter_in leave_the_door_without_a_wake waiting/waiting_room.hpp
   "room_.door_.notify()" "void()")
 replace(a_wait_that_has_room_is_no_deadlock count_an_ended_wait lane/stall.cpp
@@ -73,6 +73,8 @@ replace(shared_workers_find_every_lane wake_no_other_shared_worker workers/share
 replace(pausing_races_a_submission close_without_publishing queue/backlog.hpp
   "first == nullptr || has_news_" "first == nullptr")
 weaken(no_alarm_is_lost timekeeper.hpp:rings_by:load timekeeper.cpp:run:store)
+replace(a_frozen_waiter_holds_up_no_timer wait_for_the_room_under_the_lock lane/stall.cpp
+  "std::lock(lane.mutex, room_lock)" "(lane.mutex.lock(), room_lock.lock())")
 weaken(no_timeout_is_lost serving.cpp:enlist:store expiry.cpp:empty_trays:load)
 replace(cancellation_races_the_grant take_through_the_gate queue/lane_queue.hpp
   "old.gated" false)

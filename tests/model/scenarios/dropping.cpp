@@ -180,6 +180,26 @@ SCENARIO(a_frozen_submitter_holds_up_no_timer) {
   thaw();
 }
 
+// The task's deadlock check needs the room's lock, which the frozen one may hold.
+SCENARIO(a_frozen_waiter_holds_up_no_timer) {
+  Stage stage({.queue_capacity = 1});
+  Signal is_full;
+  stage.post([&] {
+    is_full.wait();
+    stage.post({}, {.wait_for_room = for_ever});
+  });
+  const Future<void> expiring = stage.run({}, {.max_wait = 300us});
+  const Actor frozen([&] {
+    freeze_within(60);
+    stage.post({}, {.wait_for_room = for_ever});
+  });
+  yield();
+  is_full.raise();
+  expiring.wait();
+  thaw();
+  stage.executor->drain();
+}
+
 // If the body overruns, only the spare can run the task that releases it.
 SCENARIO(a_timeout_races_the_body) {
   const int spares = 1 - choose(2);

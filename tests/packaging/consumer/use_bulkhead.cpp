@@ -2,6 +2,7 @@
 // library fails to announce is a report.
 #include <bulkhead/bulkhead.hpp>
 
+#include <atomic>
 #include <chrono>
 #include <functional>
 #include <memory>
@@ -116,6 +117,20 @@ void cancellation_and_expiry() {
   }
 }
 
+void a_task_outlives_its_stop_source() {
+  bulkhead::Executor executor({.partitions = 1});
+  std::atomic<bool> source_is_gone = false;  // Relaxed, so that it orders nothing.
+  const auto ahead = executor.run([&] {
+    while (!source_is_gone.load(std::memory_order_relaxed)) {
+      std::this_thread::yield();
+    }
+  });
+  const auto behind = executor.run([] {}, {.stop = std::stop_source().get_token()});
+  source_is_gone.store(true, std::memory_order_relaxed);
+  expect(behind.wait_for(1h), "it runs");
+  executor.drain();
+}
+
 void timeouts() {
   bulkhead::Executor executor({.partitions = 1});
   int finished = 0;
@@ -152,6 +167,7 @@ int main() {
   throwing_tasks();
   callbacks();
   cancellation_and_expiry();
+  a_task_outlives_its_stop_source();
   timeouts();
   permits();
 }
