@@ -99,6 +99,9 @@ Reason find_exact_place(Submission& submission, int weight) noexcept {
 Reason publish_after_lost_race(Submission& submission, int weight, Task* entry) noexcept {
   constexpr Nanos first_wait = 2 * microsecond;
   constexpr Nanos longest_wait = 8 * microsecond;
+  if (ThreadContext* context = ThreadContext::existing()) {
+    context->note_rival();
+  }
   for (Nanos wait = first_wait;; wait = std::min(2 * wait, longest_wait)) {
     busy_wait(now(), wait);
     const Reason reason = find_place(submission, weight);
@@ -115,13 +118,13 @@ Admission admit(Submission& submission, const Packer& packer, void* fn) {
     return admit_any(submission, packer, fn);
   }
   RecordCache& cache = context->cache(packer.lines);
-  const void*& last_cell = context->last_cell(submission.lane->spec.index);
-  Ring::prefetch_after(last_cell);
+  if (context->has_rivals()) [[unlikely]] {
+    submission.lane->queue.ring().prefetch_tail(context->last_cell(submission.lane->spec.index));
+  }
   Place place{};
   if (!find_easy_place(submission, place, 1) || cache.empty()) [[unlikely]] {
     return admit_plain_exactly(submission, packer, fn, *context);
   }
-  last_cell = submission.lane->queue.ring().cell_of(place);
   return admit_plain(submission, packer, fn, *context, place, cache.take(packer.lines));
 }
 

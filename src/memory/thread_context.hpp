@@ -48,10 +48,14 @@ class alignas(cache_line) ThreadContext {
     return (random_ >> 1 >> (63 - shift)) == 0;
   }
 
-  /// The cell that this thread last filled in a lane, only to prefetch: it may be another lane's.
+  /// The cell that this thread last went for in a lane, only to prefetch: it may be another lane's.
   const void*& last_cell(std::size_t lane) noexcept {
     return last_cells_[lane % last_cells_.size()];
   }
+
+  /// Whether it has ever lost the race for a lane's tail.
+  [[nodiscard]] bool has_rivals() const noexcept { return has_rivals_; }
+  void note_rival() noexcept { has_rivals_ = true; }
 
  private:
   friend class Visit;
@@ -65,6 +69,7 @@ class alignas(cache_line) ThreadContext {
   Atomic<const void*> visiting_;
   std::uint64_t random_ = 0;
   Atomic<bool> taken_{true};
+  bool has_rivals_ = false;
   ThreadContext* older_ = nullptr;
   std::array<RecordCache, max_record_lines> caches_;
   std::array<const void*, 128> last_cells_{};

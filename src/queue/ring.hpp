@@ -79,11 +79,10 @@ class Ring {
 
   /// When submitters take turns, the tail's index and then its cell are two cache misses in a row.
   /// The tail is mostly just past one's own last cell, so this overlaps them.
-  [[gnu::always_inline]] static void prefetch_after(const void* cell) noexcept {
-    claim_lines(cell, 2);
-  }
-  [[nodiscard]] const void* cell_of(const Place& place) const noexcept {
-    return &cells_[place.index];
+  [[gnu::always_inline]] void prefetch_tail(const void*& last_cell) const noexcept {
+    claim_lines(&tail_hint_, 1);
+    claim_lines(last_cell, 2);
+    last_cell = &cells_[tail_hint()];
   }
 
   /// Roughly how many entries lie from `position` on. It touches no cell.
