@@ -114,12 +114,12 @@ class BULKHEAD_API Submitter {
   detail::LaneCore* lane_;  // Null in an executor.
 
   template <class F>
-  static Admission post_as(detail::Submission submission, F&& fn) {
+  static Admission post_as(detail::Submission&& submission, F&& fn) {
     return detail::submit<detail::Posted<std::decay_t<F>>>(submission, std::forward<F>(fn));
   }
 
   template <class F>
-  static Future<detail::ResultOf<F>> run_as(detail::Submission submission, F&& fn) {
+  static Future<detail::ResultOf<F>> run_as(detail::Submission&& submission, F&& fn) {
     using Record = detail::Promised<std::decay_t<F>>;
     const Admission admission = detail::submit<Record>(submission, std::forward<F>(fn));
     if (!admission) {
