@@ -56,7 +56,7 @@ void read_settings(LaneStats& stats, const LaneCore& lane) noexcept {
       __builtin_prefetch(line);
     }
   };
-  prefetch(&lane.spec, &lane.ledger);
+  prefetch(&lane.spec, &lane.borrowed);
   prefetch(&lane.backlog, &lane.mutex);
   prefetch(&lane.cpu_hint_skipped, &lane.counters.queue_wait);
   __builtin_prefetch(&lane.counters.run_time);

@@ -69,7 +69,7 @@ class LaneCore final : public Timekeeper::Alarm {
   [[gnu::always_inline]] void prefetch() const noexcept {
     __builtin_prefetch(&spec);
     queue.prefetch();
-    __builtin_prefetch(&ledger, 1);
+    __builtin_prefetch(&borrowed, 1);  // And the end of the ledger.
     __builtin_prefetch(&parker);
     __builtin_prefetch(&room);
   }

@@ -2,6 +2,8 @@
 
 #include "platform/sync.hpp"
 
+#include <array>
+#include <cstddef>
 #include <cstdint>
 
 namespace bulkhead::detail {
@@ -34,9 +36,11 @@ class Ledger {
     return static_cast<std::int64_t>(2 * granted_.load() - (returned & ~closed)) / 2;
   }
 
-  Atomic<std::uint64_t> tasks_;
   Atomic<std::uint64_t> granted_;
+  // Permits are mostly taken on one thread and returned on another.
+  [[maybe_unused]] std::array<std::byte, cache_line - sizeof(std::uint64_t)> gap_{};
   Atomic<std::uint64_t> returned_;  // | weight: 63 bits | closed: 1 bit |
+  Atomic<std::uint64_t> tasks_;
 };
 
 }  // namespace bulkhead::detail

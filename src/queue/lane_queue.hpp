@@ -152,7 +152,10 @@ class LaneQueue {
         break;
       }
       if (progress_.advance(old, {front.position, old.released + weight})) {
-        known_released_.store(old.released + weight, releasing);  // For this thread's next permit.
+        // For this thread's next permit. While others are out, another thread may be asking.
+        if (old.released + weight == front.sum_before) {
+          known_released_.store(old.released + weight, releasing);
+        }
         return lead(ring_.sum_at(front.position), front.sum_before) > 0 ? Next::entry
                                                                         : Next::nothing;
       }
