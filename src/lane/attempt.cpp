@@ -69,7 +69,7 @@ class Attempt {
     if (!patient) {
       reason = try_place();
     } else if (lane_.room.empty()) {
-      reason = try_again();
+      reason = find_and_try_place();
     }
     return patient && reason == Reason::queue_full ? wait_for_room() : reason;
   }
@@ -133,7 +133,7 @@ class Attempt {
     return lane_.queue.publish(submission_.place, options_.weight, &entry_);
   }
 
-  Reason try_again() noexcept {
+  Reason find_and_try_place() noexcept {
     const Reason reason = find_place(submission_, options_.weight);
     return reason == Reason::none ? try_place() : reason;
   }
@@ -143,7 +143,6 @@ class Attempt {
     const Nanos until = std::min(after(now(), options_.wait_for_room.value_or(Duration()).count()),
                                  deadline_of(options_));
     Worker* worker = Frame::worker_of(&lane_.host);
-    const bool in_own_lane = worker != nullptr && worker->lane.load(relaxed) == &lane_;
     Waiter waiter(*this);
     const auto sees_room = [&] {
       Place place{};
@@ -160,7 +159,7 @@ class Attempt {
         break;
       }
       lane_.queue.recall_lease();  // Its holder tells nobody of room, and no new one starts now.
-      pause_at = in_own_lane ? std::min(until, now() + Stall::forecast_interval) : until;
+      pause_at = std::min(until, stall ? stall->next_forecast() : never);
       if (waiter.wait(pause_at, sees_room)) {
         break;
       }

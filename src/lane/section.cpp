@@ -176,7 +176,6 @@ void Section::grant_permit(Watched& watched) noexcept {
                   watched.has_run_limit() ? &watched : nullptr);
   });
   watched.announced = announce(state, phase::task_left);
-
   aftermath_.ended_.push(watched);
 }
 

@@ -162,7 +162,6 @@ void Stall::enter(const LaneCore* lane) noexcept {
   if (lane == &lane_) {
     lane_.mutex.lock();
     next_ = std::exchange(lane_.stalls, this);
-    listed_ = true;
     Forecast forecast(lane_);
     if (forecast.any_task_can_run(weight())) {
       lane_.mutex.unlock();
@@ -175,6 +174,7 @@ void Stall::enter(const LaneCore* lane) noexcept {
         unlist();
       }
     }
+    listed_ = !hopeless_;
   }
   worker_.waiting.store(true, relaxed);
 }
@@ -193,7 +193,6 @@ void Stall::unlist() noexcept {
     link = &(*link)->next_;
   }
   *link = next_;
-  listed_ = false;
 }
 
 // If any of the lane's workers waits for room. It may let go of the lane's lock meanwhile.

@@ -17,10 +17,6 @@ class Stall {
     bool is_timed;
   };
 
-  /// A wait for room must be judged again and again, because a task that needs the waiter's slots
-  /// may take the place that it was counting on.
-  static constexpr Nanos forecast_interval = 50 * millisecond;
-
   /// `lane` is where it waits for a future, or for room. It may dangle unless it is the worker's.
   Stall(Worker& worker, const LaneCore* lane, FutureState& awaited) noexcept;
   Stall(Worker& worker, const LaneCore* lane, Room room) noexcept;
@@ -29,6 +25,12 @@ class Stall {
   ~Stall();
 
   [[nodiscard]] bool hopeless() const noexcept { return hopeless_; }
+  /// When a wait for room must be judged again: in its own lane, a task that needs the waiter's
+  /// slots may take the place that it was counting on.
+  [[nodiscard]] Nanos next_forecast() const noexcept {
+    constexpr Nanos interval = 50 * millisecond;
+    return listed_ ? now() + interval : never;
+  }
 
   /// After a lane has lost slots: drops the tasks that can no longer run beside their waiters.
   static void end_hopeless_waits(LaneCore& lane) noexcept;
