@@ -150,7 +150,7 @@ SCENARIO(a_blocked_submitter_leaves_the_line) {
   Stage stage({.queue_capacity = 0});
   const std::stop_source stop;
   stage.occupy();
-  const Actor patient([&] { require(stage.post({}, {.wait_for_room = for_ever}), "it gave up"); });
+  const Actor patient([&] { stage.post_patiently(); });
   const Actor leaving(
       [&] { stage.post({}, {.stop = stop.get_token(), .wait_for_room = for_ever}); });
   yield();

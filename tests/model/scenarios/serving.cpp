@@ -47,7 +47,7 @@ SCENARIO(a_lease_hides_no_room) {
   stage.post([&] { got_in.wait(); });
   stage.release.raise();
   for (int task = 0; task < 3; ++task) {
-    require(stage.post({}, {.wait_for_room = for_ever}), "it gave up");
+    stage.post_patiently();
   }
   got_in.raise();
   stage.require_as_new();
@@ -66,7 +66,7 @@ SCENARIO(no_lease_begins_beside_a_waiter) {
   stage.post(take_the_place);
   stage.post([&] { got_in.wait(); });
   const Actor releaser([&] { stage.release.raise(); });
-  require(stage.post({}, {.wait_for_room = for_ever}), "it gave up");
+  stage.post_patiently();
   got_in.raise();
   stage.require_as_new();
 }
@@ -117,7 +117,7 @@ SCENARIO(a_ready_future_has_freed_its_slot) {
 
 SCENARIO(blocked_submitters_get_room) {
   Stage stage({.queue_capacity = 0});
-  const auto post = [&] { require(stage.post({}, {.wait_for_room = for_ever}), "it gave up"); };
+  const auto post = [&] { stage.post_patiently(); };
   stage.post();
   const Actor other(post);
   post();
@@ -126,7 +126,7 @@ SCENARIO(blocked_submitters_get_room) {
 // The second lets the first in, and takes its post at the door before the first has left it.
 SCENARIO(a_newcomer_lets_a_blocked_submitter_in) {
   Stage stage({.queue_capacity = 0});
-  const auto post = [&] { require(stage.post({}, {.wait_for_room = for_ever}), "it gave up"); };
+  const auto post = [&] { stage.post_patiently(); };
   stage.occupy();
   const Actor first(post);
   yield();
@@ -138,7 +138,7 @@ SCENARIO(a_newcomer_lets_a_blocked_submitter_in) {
 // The first has room once the second has started, so it is no reason to refuse the second.
 SCENARIO(a_wait_that_has_room_is_no_deadlock) {
   Stage stage({.max_concurrency = 2, .queue_capacity = 1});
-  const auto post = [&] { require(stage.post({}, {.wait_for_room = for_ever}), "it was refused"); };
+  const auto post = [&] { stage.post_patiently(); };
   stage.occupy();
   Signal is_full;
   stage.post([&] {

@@ -37,6 +37,10 @@ class Stage {
   bool post(const Body& body, const TaskOptions& options) {
     return count(lane.post(witnessed(body), options));
   }
+  /// Waits for room for as long as it takes, and must get in.
+  void post_patiently(const Site& site = Site()) {
+    require(post({}, {.wait_for_room = for_ever}), "it gave up, or was refused", site);
+  }
   bool post_to(std::size_t index, const Body& body = {}) {
     return count(executor->lane(index).post(witnessed(body)));
   }
