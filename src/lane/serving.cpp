@@ -221,7 +221,9 @@ void free_slots(LaneCore& lane, int weight) noexcept {
   }
 }
 
-void fail(LaneCore& lane, Task& task, std::exception_ptr thrown) noexcept {
+void fail(LaneCore& lane, Worker& worker, Task& task) noexcept {
+  std::exception_ptr thrown = std::exchange(worker.thrown, nullptr);
+  worker.held = 0;
   task.ops->discard(task);
   Aftermath aftermath(lane);
   conclude(lane, task, 1, count_outcome(lane, true, false), std::move(thrown), aftermath);

@@ -19,7 +19,7 @@ void free_slots(LaneCore& lane, int weight) noexcept;
 /// that takes the next task.
 int execute(LaneCore& lane, Worker& worker, Entry entry) noexcept;
 /// Ends a task whose body threw and whose captures are still alive.
-void fail(LaneCore& lane, Task& task, std::exception_ptr thrown) noexcept;
+void fail(LaneCore& lane, Worker& worker, Task& task) noexcept;
 
 /// Frees `weight` and takes the oldest task that holds its slots, if there is one.
 [[gnu::always_inline]] inline bool free_and_take(LaneCore& lane, const Worker& worker, int weight,
@@ -44,22 +44,31 @@ void fail(LaneCore& lane, Task& task, std::exception_ptr thrown) noexcept;
   worker.unsettled += weight;
 }
 
+/// Runs a bare task and frees its record. If it says false, the task is left for `fail`.
+[[gnu::always_inline]] inline bool run_bare(Worker& worker, Task& task) noexcept {
+  const TaskOps& ops = *task.ops;
+  try {
+    ops.run(task, nullptr);
+  } catch (...) {
+    worker.thrown = std::current_exception();
+    return false;
+  }
+  worker.context->free(&task, ops.lines);
+  return true;
+}
+
 /// As `execute`, for a bare task.
 [[gnu::always_inline]] inline int execute_bare(LaneCore& lane, Worker& worker,
                                                Task& task) noexcept {
-  const TaskOps& ops = *task.ops;
-  std::exception_ptr thrown;
-  try {
-    ops.run(task, nullptr);
-    worker.context->free(&task, ops.lines);
+  if (run_bare(worker, task)) [[likely]] {
     return 1;
-  } catch (...) {
-    thrown = std::current_exception();
   }
-  worker.held = 0;
-  fail(lane, task, std::move(thrown));
+  fail(lane, worker, task);
   return 0;
 }
+
+/// How a worker came by the task that it has just run. A leased one was not timed.
+enum class Last : std::uint8_t { ordinary, contended, leased };
 
 /// Where a worker stands between two tasks.
 struct Stride {
@@ -74,7 +83,7 @@ template <class CarryOn>
 [[gnu::noinline]] Stride serve_leased(LaneCore& lane, Worker& worker, std::size_t count,
                                       CarryOn carry_on) noexcept {
   Lease lease(lane.queue);
-  Task* task = lease.begin();
+  Task* task = tsan::is_outside() ? nullptr : lease.begin();
   if (task == nullptr) {
     return {.count = count, .to_free = 1};
   }
@@ -86,14 +95,15 @@ template <class CarryOn>
   for (; task != nullptr && is_bare(*task); task = lease.next()) {
     note_begun(worker, 1);
     const int to_free = execute_bare(lane, worker, *task);
-    if (const bool goes_on = carry_on(++count, false); !goes_on || to_free == 0) [[unlikely]] {
+    if (const bool goes_on = carry_on(++count, Last::leased); !goes_on || to_free == 0)
+        [[unlikely]] {
       return {count, to_free, goes_on};
     }
   }
   return {.count = count, .to_free = task == nullptr ? 1 : 0, .taken = task};
 }
 
-/// Runs `entry` and the tasks after it, while there are any and `carry_on(count, contended)`.
+/// Runs `entry` and the tasks after it, while there are any and `carry_on(count, last)`.
 /// Returns how many it ran. If it stops early, the caller must see to what is left.
 template <class CarryOn>
 [[gnu::always_inline]] inline std::size_t serve(LaneCore& lane, Worker& worker, Entry entry,
@@ -111,11 +121,11 @@ template <class CarryOn>
         bare ? execute_bare(lane, worker, *entry.task) : execute(lane, worker, entry);
     run = bare && to_free == 1 && !contended ? run + 1 : 0;
     stride = {stride.count + 1, to_free,
-              carry_on(stride.count + 1, std::exchange(contended, false))};
+              carry_on(stride.count + 1,
+                       std::exchange(contended, false) ? Last::contended : Last::ordinary)};
     if (run >= run_before_lease && stride.goes_on) {
       run = 0;
-      if (worker.last_run_time < Patrol::flat_out_gap && lane.room.empty() && has_heavy_fences() &&
-          !tsan::is_outside()) {
+      if (worker.last_run_time < Patrol::flat_out_gap && lane.room.empty() && has_heavy_fences()) {
         stride = serve_leased(lane, worker, stride.count, carry_on);
       }
     }

@@ -5,6 +5,7 @@
 #include "platform/sync.hpp"
 
 #include <cstdint>
+#include <exception>
 
 namespace bulkhead::detail {
 
@@ -35,6 +36,7 @@ struct alignas(2 * cache_line) Worker {
   // Of its last timed task.
   Nanos last_run_time = 0;
   Nanos last_end = 0;
+  std::exception_ptr thrown;  ///< On its way out of the handler that caught it.
   Team team{*this};
 };
 

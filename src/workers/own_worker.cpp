@@ -67,8 +67,11 @@ class OwnWorker {
     bool crowded = false;
     bool gives_way = false;
     const bool is_spare = index_ >= lane_.spec.workers;
-    served_ = serve(lane_, worker_, entry, [&](std::size_t /*count*/, bool lost_race) {
-      crowded = lost_race && worker_.last_run_time < Patrol::flat_out_gap;
+    served_ = serve(lane_, worker_, entry, [&, is_spare](std::size_t /*count*/, Last last) {
+      if (last == Last::leased) {
+        return !is_spare || on_duty();
+      }
+      crowded = last == Last::contended && worker_.last_run_time < Patrol::flat_out_gap;
       gives_way = manners_.should_give_way(worker_.last_end);
       return !crowded && !gives_way && (!is_spare || on_duty());
     });

@@ -26,7 +26,7 @@ std::size_t take_turn(LaneCore& lane, Worker& worker, FairShare::Line line, Nano
     return 0;
   }
   const FairShare& fair_share = lane.host.fair_share;
-  return serve(lane, worker, entry, [&](std::size_t count, bool /*lost_race*/) {
+  return serve(lane, worker, entry, [&](std::size_t count, Last /*last*/) {
     const bool awaited = fair_share.quiet_lane_waits();
     if (awaited && line == FairShare::Line::backlog) {
       return false;
