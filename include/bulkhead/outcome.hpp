@@ -38,10 +38,10 @@ class [[nodiscard]] Admission {
  public:
   /// `lane` must live as long as the process, as the library's lane names do.
   Admission(const std::string* lane, Reason reason, int limit = 0) noexcept
-      : lane_(lane), limit_(limit), reason_(reason) {}
+      : lane_(lane), reason_(static_cast<int>(reason)), limit_(limit) {}
 
-  explicit operator bool() const noexcept { return reason_ == Reason::none; }
-  [[nodiscard]] Reason reason() const noexcept { return reason_; }
+  explicit operator bool() const noexcept { return reason_ == static_cast<int>(Reason::none); }
+  [[nodiscard]] Reason reason() const noexcept { return static_cast<Reason>(reason_); }
   /// The lane's name, or "" for `bad_route`.
   [[nodiscard]] const std::string& lane() const noexcept { return *lane_; }
   /// The limit behind a refusal: `queue_capacity` for `queue_full`, else `max_concurrency`.
@@ -49,8 +49,8 @@ class [[nodiscard]] Admission {
 
  private:
   const std::string* lane_;
+  int reason_;  // Wide, because padding would cost a dozen instructions on every return.
   int limit_;
-  Reason reason_;
 };
 
 /// Thrown by `Future::get` for a task that was refused, dropped or timed out, and by calls that

@@ -86,8 +86,8 @@ class BULKHEAD_API Submitter {
     return post_each(start(&key, options, Mode::may_queue), std::forward<Range>(tasks));
   }
   template <class Range>
-    requires(!std::is_convertible_v<Range, Key>)
-  [[nodiscard]] std::size_t post_bulk(Range&& tasks, const TaskOptions& options = defaults) const {
+  requires(!std::is_convertible_v<Range, Key>) [[nodiscard]] std::size_t
+      post_bulk(Range&& tasks, const TaskOptions& options = defaults) const {
     return post_each(start(nullptr, options, Mode::may_queue), std::forward<Range>(tasks));
   }
 
@@ -114,7 +114,7 @@ class BULKHEAD_API Submitter {
   detail::LaneCore* lane_;  // Null in an executor.
 
   template <class F>
-  static Admission post_as(detail::Submission&& submission, F&& fn) {
+  [[gnu::always_inline]] static Admission post_as(detail::Submission&& submission, F&& fn) {
     return detail::submit<detail::Posted<std::decay_t<F>>>(submission, std::forward<F>(fn));
   }
 
@@ -142,8 +142,8 @@ class BULKHEAD_API Submitter {
     // A container passes its constness on to its items, and a view does not.
     constexpr bool owns_items =
         !std::is_reference_v<Range> && requires(const std::remove_reference_t<Range>& range) {
-          requires std::is_const_v<std::remove_reference_t<decltype(*range.begin())>>;
-        };
+      requires std::is_const_v<std::remove_reference_t<decltype(*range.begin())>>;
+    };
     const auto keep_alive = host_;  // The last task may destroy the executor before the wake-up.
     submission.in_bulk = true;
     struct WakeAtExit {

@@ -18,16 +18,18 @@ namespace {
   return submission.lane != nullptr;
 }
 
-[[gnu::noinline]] Admission route_and_admit(Submission& submission, const Packer& packer,
-                                            void* fn) {
-  return route(submission) ? admit(submission, packer, fn) : refuse(submission, Reason::bad_route);
+[[gnu::noinline]] Admission route_and_admit(Submission& submission, Task& task) {
+  return route(submission) ? admit(submission, task) : refuse(submission, Reason::bad_route);
 }
 
 }  // namespace
 
-Admission submit_packed(Submission& submission, const Packer& packer, void* fn) {
-  return submission.lane != nullptr ? admit(submission, packer, fn)
-                                    : route_and_admit(submission, packer, fn);
+Admission screen(Submission& submission) noexcept {
+  return route(submission) ? screen_routed(submission) : refuse(submission, Reason::bad_route);
+}
+
+Admission submit_record(Submission& submission, Task& task) {
+  return submission.lane != nullptr ? admit(submission, task) : route_and_admit(submission, task);
 }
 
 Admission refuse(Submission& submission, Reason reason) noexcept {

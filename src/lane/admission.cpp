@@ -7,78 +7,63 @@
 namespace bulkhead::detail {
 namespace {
 
-[[gnu::noinline]] Admission admit_any(Submission& submission, const Packer& packer, void* fn) {
-  if (const Reason reason = check(submission); reason != Reason::none) {
-    return count_refusal(submission, reason, false);
+// Refusals come in floods while the workers, who set the sampling rate, may be stuck.
+constexpr std::uint64_t refusals_counted_exactly = 256;
+constexpr unsigned flood_shift = 6;
+
+void sample_key(const Submission& submission, unsigned shift) noexcept {
+  if (ThreadContext* context = ThreadContext::find();
+      context != nullptr && context->one_in(shift)) {
+    submission.lane->hot_keys.add(submission.key->text(), shift, now());
   }
-  submission.context = &ThreadContext::get();
-  Task& task = packer.pack(submission.context->allocate(packer.lines), fn);
-  submission.task = &task;
-  const Admission admission = [&] {
-    try {
-      return commit(submission, task, false);
-    } catch (...) {
-      packer.unpack(task, fn);
-      throw;
-    }
-  }();
-  if (!admission) {
-    packer.unpack(task, fn);
-  }
-  return admission;
 }
 
-[[gnu::always_inline]] inline Admission admit_plain(Submission& submission, const Packer& packer,
-                                                    void* fn, ThreadContext& context,
-                                                    const Place& place, void* memory) {
-  Task& task = packer.pack(memory, fn);
-  submission.task = &task;
-  const Label label = label_for(submission, 1, context);
-  label.attach_to(task);
-  Reason reason = Reason::none;
-  {
-    const Visit visit(&context, &submission.lane->host);
-    reason = publish_task(submission, place, task, label);
-    if (reason == Reason::none) [[likely]] {
-      return accept(submission);
-    }
-  }
-  const Admission refusal = count_refusal(submission, reason, true);
-  packer.unpack(task, fn);
-  return refusal;
+[[gnu::noinline]] Admission admit_any(Submission& submission, Task& task) {
+  const Reason reason = submission.screened ? Reason::none : check(submission);
+  return reason == Reason::none ? commit(submission, task, false)
+                                : count_refusal(submission, reason, false);
 }
 
-[[gnu::noinline]] Admission admit_plain_exactly(Submission& submission, const Packer& packer,
-                                                void* fn, ThreadContext& context) {
+// After an attempt to publish.
+Admission answer(const Submission& submission, Reason reason) noexcept {
+  return reason == Reason::none ? accept(submission, *submission.lane)
+                                : count_refusal(submission, reason, true);
+}
+
+constexpr int untimed = -1;
+
+// `timed_at` is the sample shift, or `untimed`.
+[[gnu::noinline]] Admission admit_plain(Submission& submission, Task& task, int timed_at) noexcept {
+  LaneCore& lane = *submission.lane;
   if (const Reason reason = find_exact_place(submission, 1); reason != Reason::none) {
-    return count_refusal(submission, reason, false);
+    return count_refusal(submission, reason, submission.screened);
   }
-  return admit_plain(submission, packer, fn, context, submission.place,
-                     context.allocate(packer.lines));
+  const Label label = timed_at != untimed ? sample(submission, 1, timed_at) : Label(1);
+  label.attach_to(task);
+  const Visit visit(ThreadContext::existing(), &lane.host);
+  return answer(submission, publish_task(submission, submission.place, task, label));
+}
+
+[[gnu::noinline]] Admission admit_after_lost_race(Submission& submission, Task& task) noexcept {
+  const Visit visit(ThreadContext::existing(), &submission.lane->host);
+  return answer(submission, publish_after_lost_race(submission, 1, &task));
 }
 
 }  // namespace
 
 [[gnu::noinline]] Label sample(const Submission& submission, int weight, unsigned shift) noexcept {
   const Nanos time = now();
-  if (submission.key != nullptr) {
+  if (submission.key != nullptr && !submission.screened) {
     submission.lane->hot_keys.add(submission.key->text(), shift, time);
   }
   return {weight, shift, time};
 }
 
 Admission count_refusal(const Submission& submission, Reason reason, bool key_counted) noexcept {
-  // Refusals come in floods while the workers, who set the sampling rate, may be stuck.
-  constexpr std::uint64_t counted_exactly = 256;
-  constexpr unsigned flood_shift = 6;
   LaneCore& lane = *submission.lane;
   const std::uint64_t earlier = lane.counters.refused.count(reason);
   if (submission.key != nullptr && !key_counted) {
-    const unsigned shift = earlier < counted_exactly ? 0 : flood_shift;
-    if (ThreadContext* context = ThreadContext::find();
-        context != nullptr && context->one_in(shift)) {
-      lane.hot_keys.add(submission.key->text(), shift, now());
-    }
+    sample_key(submission, earlier < refusals_counted_exactly ? 0 : flood_shift);
   }
   const Admission verdict = lane.verdict(reason);
   if (reason == Reason::queue_full) {
@@ -89,8 +74,7 @@ Admission count_refusal(const Submission& submission, Reason reason, bool key_co
 
 Reason find_exact_place(Submission& submission, int weight) noexcept {
   LaneCore& lane = *submission.lane;
-  return lane.queue.find_place(submission.place, weight,
-                               submission.mode == Submission::Mode::may_queue,
+  return lane.queue.find_place(submission.place, weight, may_queue(submission),
                                [&] { return Frame::inside(lane.host); });
 }
 
@@ -111,21 +95,42 @@ Reason publish_after_lost_race(Submission& submission, int weight, Task* entry) 
   }
 }
 
-Admission admit(Submission& submission, const Packer& packer, void* fn) {
-  ThreadContext* context = ThreadContext::existing();
-  if (submission.options != nullptr || submission.lane->watches_all || packer.needs_token ||
-      context == nullptr || tsan::is_outside()) [[unlikely]] {
-    return admit_any(submission, packer, fn);
+Admission screen_routed(Submission& submission) noexcept {
+  LaneCore& lane = *submission.lane;
+  if (const Reason reason = check(submission); reason != Reason::none) {
+    return count_refusal(submission, reason, false);
   }
-  RecordCache& cache = context->cache(packer.lines);
-  if (context->has_rivals()) [[unlikely]] {
-    submission.lane->queue.ring().prefetch_tail(context->last_cell(submission.lane->spec.index));
+  if (submission.key != nullptr) {  // It may be a view of the callable, which is about to move.
+    sample_key(submission, lane.sample_shift.load(relaxed));
+  }
+  submission.screened = true;
+  return {lane.spec.name, Reason::none};
+}
+
+// All but the commonest case leave by a tail call, so that this keeps its values in registers.
+Admission admit(Submission& submission, Task& task) {
+  LaneCore& lane = *submission.lane;
+  if (submission.options != nullptr || lane.watches_all || task.ops->needs_token ||
+      tsan::is_outside()) [[unlikely]] {
+    return admit_any(submission, task);
+  }
+  ThreadContext& context = *ThreadContext::existing();  // The task's record came from it.
+  if (context.has_rivals()) [[unlikely]] {
+    lane.queue.ring().prefetch_tail(context.last_cell(lane.spec.index));
+  }
+  if (const unsigned shift = lane.sample_shift.load(relaxed); is_to_be_timed(context, shift))
+      [[unlikely]] {
+    return admit_plain(submission, task, shift);
   }
   Place place{};
-  if (!find_easy_place(submission, place, 1) || cache.empty()) [[unlikely]] {
-    return admit_plain_exactly(submission, packer, fn, *context);
+  if (!lane.queue.find_easy_place(place, 1, may_queue(submission))) [[unlikely]] {
+    return admit_plain(submission, task, untimed);
   }
-  return admit_plain(submission, packer, fn, *context, place, cache.take(packer.lines));
+  Label(1).attach_to(task);
+  if (const Visit visit(&context, &lane.host); lane.queue.publish(place, 1, &task)) [[likely]] {
+    return accept(submission, lane);
+  }
+  return admit_after_lost_race(submission, task);
 }
 
 void finish_bulk(Submission& submission) noexcept {

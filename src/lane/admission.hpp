@@ -15,19 +15,18 @@ inline int weight_of(const Submission& submission) noexcept {
   return submission.options != nullptr ? submission.options->weight : 1;
 }
 
-/// Takes a routed submission the whole way. If it is refused or this throws, `fn` has its value.
-Admission admit(Submission& submission, const Packer& packer, void* fn);
+// As `screen` and `submit_record`, once it is routed.
+Admission screen_routed(Submission& submission) noexcept;
+Admission admit(Submission& submission, Task& task);
 
-[[gnu::always_inline]] inline bool find_easy_place(const Submission& submission, Place& place,
-                                                   int weight) noexcept {
-  return submission.lane->queue.find_easy_place(place, weight,
-                                                submission.mode == Submission::Mode::may_queue);
+[[gnu::always_inline]] inline bool may_queue(const Submission& submission) noexcept {
+  return submission.mode == Submission::Mode::may_queue;
 }
 
 Reason find_exact_place(Submission& submission, int weight) noexcept;
 
 [[gnu::always_inline]] inline Reason find_place(Submission& submission, int weight) noexcept {
-  return find_easy_place(submission, submission.place, weight)
+  return submission.lane->queue.find_easy_place(submission.place, weight, may_queue(submission))
              ? Reason::none
              : find_exact_place(submission, weight);
 }
@@ -52,13 +51,17 @@ Reason publish_after_lost_race(Submission& submission, int weight, Task* entry) 
              : publish_after_lost_race(submission, weight, entry);
 }
 
-/// The label of a task that is timed. Its key is sampled too.
+/// The label of a task that is timed. Its key is sampled too, unless it was screened.
 Label sample(const Submission& submission, int weight, unsigned shift) noexcept;
+
+[[gnu::always_inline]] inline bool is_to_be_timed(ThreadContext& context, unsigned shift) noexcept {
+  return context.one_in(shift);
+}
 
 [[gnu::always_inline]] inline Label label_for(const Submission& submission, int weight,
                                               ThreadContext& context) noexcept {
   const unsigned shift = submission.lane->sample_shift.load(relaxed);
-  return context.one_in(shift) ? sample(submission, weight, shift) : Label(weight);
+  return is_to_be_timed(context, shift) ? sample(submission, weight, shift) : Label(weight);
 }
 
 [[gnu::always_inline]] inline Reason publish_task(Submission& submission, const Place& place,
@@ -67,11 +70,12 @@ Label sample(const Submission& submission, int weight, unsigned shift) noexcept;
   return publish(submission, place, label.weight(), &entry);
 }
 
-[[gnu::always_inline]] inline Admission accept(const Submission& submission) noexcept {
-  if (!submission.in_bulk) {
-    submission.lane->offer_work(FairShare::Line::quiet);
+[[gnu::always_inline]] inline Admission accept(const Submission& submission,
+                                               LaneCore& lane) noexcept {
+  if (!submission.in_bulk) [[likely]] {
+    lane.offer_work(FairShare::Line::quiet);
   }
-  return {submission.lane->spec.name, Reason::none};
+  return {lane.spec.name, Reason::none};
 }
 
 /// Publishes any task that has been checked. If it says no or throws, the task is still the

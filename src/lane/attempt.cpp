@@ -26,7 +26,7 @@ Reason check_time(const TaskOptions& options) noexcept {
 bool waits_for_room(const Submission& submission) noexcept {
   const TaskOptions* options = submission.options;
   return options != nullptr && options->wait_for_room && options->wait_for_room->count() > 0 &&
-         submission.mode == Submission::Mode::may_queue;
+         may_queue(submission);
 }
 
 // Null for a plain task.
@@ -205,7 +205,7 @@ Admission commit(Submission& submission, Task& task, bool is_permit) {
   LaneCore& lane = *submission.lane;
   const TaskOptions no_options;
   const TaskOptions& options = submission.options != nullptr ? *submission.options : no_options;
-  ThreadContext& context = *submission.context;
+  ThreadContext& context = *ThreadContext::existing();  // The task's record came from it.
   WatchedOwner watched = watch(lane, task, options, is_permit);
   Attempt attempt(submission, options, watched ? *watched : task);
 
@@ -220,7 +220,7 @@ Admission commit(Submission& submission, Task& task, bool is_permit) {
   if (watched.release() != nullptr) {
     attempt.set_alarm();
   }
-  return accept(submission);
+  return accept(submission, lane);
 }
 
 }  // namespace bulkhead::detail

@@ -67,7 +67,8 @@ bool grant_at_once(const Submission& queueing, PermitRequest& request) noexcept 
     return false;
   }
   LaneCore& lane = *submission.lane;
-  if (const unsigned shift = lane.sample_shift.load(relaxed); queueing.context->one_in(shift)) {
+  if (const unsigned shift = lane.sample_shift.load(relaxed);
+      ThreadContext::existing()->one_in(shift)) {
     const Nanos time = now();
     note_grant(lane, Label(weight, shift, time), time);
   }
@@ -164,7 +165,6 @@ Future<Permit> acquire(Submission& submission) {
   if (const Reason reason = check(submission); reason != Reason::none) {
     return Future<Permit>(refuse(submission, reason));
   }
-  submission.context = &ThreadContext::get();
   std::unique_ptr<PermitRequest, FreeRequest> request(
       new (allocate_record(PermitRequest::operations.lines)) PermitRequest);
   if (!lane.backlog.will_pull() && grant_at_once(submission, *request)) {

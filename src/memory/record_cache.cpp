@@ -77,32 +77,31 @@ constinit std::array<Depot, max_record_lines + 1> depots;
 void RecordCache::refill(std::size_t lines) {
   Depot& depot = depots[lines];
   if (Crate* crate = depot.full.pop()) {
-    std::ranges::copy(crate->records, records_.begin());
-    count_ = batch;
+    top_ = std::ranges::copy(crate->records, top_).out;
     depot.empty.push(*crate);
   } else if (adopted_ == nullptr) {
     adopted_ = depot.aside.exchange(nullptr);
   }
-  while (count_ < batch && adopted_ != nullptr) {
-    records_[count_++] = std::exchange(adopted_, adopted_->next);
+  while (count() < batch && adopted_ != nullptr) {
+    *top_++ = std::exchange(adopted_, adopted_->next);
   }
-  if (count_ == 0) {
+  if (empty()) {
     auto* fresh = static_cast<std::byte*>(allocate_lasting(batch * lines * cache_line));
     if (fresh == nullptr) {
       throw std::bad_alloc();
     }
-    for (; count_ < batch; ++count_) {
-      records_[count_] = fresh + (batch - 1 - count_) * lines * cache_line;
+    for (std::size_t left = batch; left > 0; --left) {
+      *top_++ = fresh + (left - 1) * lines * cache_line;
     }
   }
-  for (std::size_t ahead = 1; ahead <= std::min(count_, lookahead); ++ahead) {
-    claim_lines(records_[count_ - ahead], lines);
+  for (std::size_t ahead = 1; ahead <= lookahead; ++ahead) {
+    claim_lines(*(top_ - ahead), lines);
   }
 }
 
 void RecordCache::spill(std::size_t lines) noexcept {
-  count_ -= batch;
-  const auto surplus = std::span(records_).subspan(count_, batch);
+  top_ -= batch;
+  const std::span surplus(top_, batch);
   Crate* crate = depots[lines].empty.pop();
   if (crate == nullptr) {
     void* memory = allocate_lasting(sizeof(Crate));

@@ -6,6 +6,7 @@
 
 #include <array>
 #include <cstddef>
+#include <memory>
 
 #if __has_include(<sanitizer/asan_interface.h>)
 #include <sanitizer/asan_interface.h>
@@ -28,16 +29,18 @@ class RecordCache {
   // Large enough that the depot's atomics and cache misses come to under a nanosecond a record.
   static constexpr std::size_t batch = 128;
 
-  [[nodiscard]] bool empty() const noexcept { return count_ == 0; }
+  RecordCache() = default;
+  RecordCache(const RecordCache&) = delete;
+  RecordCache& operator=(const RecordCache&) = delete;
+
+  [[nodiscard]] bool empty() const noexcept { return top_[-1] == nullptr; }
   /// Throws `std::bad_alloc`.
   void refill(std::size_t lines);
 
   /// It must not be empty.
   [[gnu::always_inline]] void* take(std::size_t lines) noexcept {
-    void* record = records_[--count_];
-    if (count_ >= lookahead) {
-      claim_lines(records_[count_ - lookahead], lines);
-    }
+    void* record = *--top_;
+    claim_lines(*(top_ - lookahead), lines);
     ASAN_UNPOISON_MEMORY_REGION(record, lines * cache_line);
     return record;
   }
@@ -45,14 +48,14 @@ class RecordCache {
   [[gnu::always_inline]] void put(void* record, std::size_t lines) noexcept {
     // A line that this thread has only read stays shared, and between distant cores taking a
     // shared line costs several times more than taking a written one.
-    for (std::size_t line = 0; line < lines; ++line) {
-      static_cast<volatile std::byte*>(record)[line * cache_line] = {};
-    }
+    *static_cast<volatile std::byte*>(record) = {};
+    for (std::size_t line = 1; line < lines; ++line)
+      [[unlikely]] { static_cast<volatile std::byte*>(record)[line * cache_line] = {}; }
     ASAN_POISON_MEMORY_REGION(
         static_cast<std::byte*>(record) + sizeof(void*),  // An `Aside` may go there.
         lines * cache_line - sizeof(void*));
-    records_[count_++] = record;
-    if (count_ == records_.size()) [[unlikely]] {
+    *top_ = record;
+    if (++top_ == std::to_address(records_.end())) [[unlikely]] {
       spill(lines);
     }
   }
@@ -66,9 +69,12 @@ class RecordCache {
 
   void spill(std::size_t lines) noexcept;
 
-  std::size_t count_ = 0;
+  [[nodiscard]] std::size_t count() const noexcept { return top_ - records_.data() - lookahead; }
+
+  void** top_ = records_.data() + lookahead;
   Aside* adopted_ = nullptr;
-  std::array<void*, batch + batch / 2> records_;
+  // A stack, above `lookahead` nulls that spare `take` a test.
+  std::array<void*, lookahead + batch + batch / 2> records_{};
 };
 
 }  // namespace bulkhead::detail

@@ -31,6 +31,15 @@ bool call_at_exit(void (*leave)(void*), void* context) noexcept {
   return pthread_setspecific(key - 1, context) == 0;
 }
 
+// Apart, so that `allocate_record` has no registers to save.
+[[gnu::noinline]] void* allocate_after_refill(std::size_t lines) {
+  RecordCache& cache = ThreadContext::get().cache(lines);
+  if (cache.empty()) {
+    cache.refill(lines);
+  }
+  return cache.take(lines);
+}
+
 }  // namespace
 
 ThreadContext* ThreadContext::adopt() noexcept {
@@ -44,7 +53,7 @@ ThreadContext* ThreadContext::adopt() noexcept {
       return nullptr;
     }
     context = new (memory) ThreadContext;
-    context->random_ = static_cast<std::uint64_t>(now());
+    context->random_ = static_cast<std::uint32_t>(now()) | 1;
     while (!newest.compare_exchange(context->older_, context)) {
     }
   }
@@ -71,7 +80,13 @@ void Visit::wait_for_none(const void* executor) noexcept {
   }
 }
 
-void* allocate_record(std::size_t lines) { return ThreadContext::get().allocate(lines); }
+void* allocate_record(std::size_t lines) {
+  ThreadContext* context = ThreadContext::existing();
+  if (context == nullptr || context->cache(lines).empty()) [[unlikely]] {
+    return allocate_after_refill(lines);
+  }
+  return context->cache(lines).take(lines);
+}
 
 void free_record(void* record, std::size_t lines) noexcept {
   if (ThreadContext* context = ThreadContext::find()) {

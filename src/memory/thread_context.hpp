@@ -31,21 +31,15 @@ class alignas(cache_line) ThreadContext {
     return caches_[lines - 1];
   }
 
-  void* allocate(std::size_t lines) {
-    if (cache(lines).empty()) {
-      cache(lines).refill(lines);
-    }
-    return cache(lines).take(lines);
-  }
   [[gnu::always_inline]] void free(void* record, std::size_t lines) noexcept {
     cache(lines).put(record, lines);
   }
 
   /// True once in 2^shift calls, at random.
   bool one_in(unsigned shift) noexcept {
-    // Knuth's linear congruential generator, whose high bits are the good ones.
-    random_ = random_ * 6364136223846793005U + 1442695040888963407U;
-    return (random_ >> 1 >> (63 - shift)) == 0;
+    // Lehmer's generator, with a multiplier from Steele and Vigna. The high bits are the good ones.
+    random_ *= 0x93d765ddU;
+    return random_ <= ~0U >> shift;
   }
 
   /// The cell that this thread last went for in a lane, only to prefetch: it may be another lane's.
@@ -67,7 +61,7 @@ class alignas(cache_line) ThreadContext {
       nullptr;
 
   Atomic<const void*> visiting_;
-  std::uint64_t random_ = 0;
+  std::uint32_t random_ = 1;  // Always odd.
   Atomic<bool> taken_{true};
   bool has_rivals_ = false;
   ThreadContext* older_ = nullptr;
@@ -82,7 +76,8 @@ class alignas(cache_line) ThreadContext {
 /// visible to the destroyer, so the mark needs no fence and no shared counter.
 class Visit {
  public:
-  Visit(ThreadContext* context, const void* executor) noexcept : context_(context) {
+  [[gnu::always_inline]] Visit(ThreadContext* context, const void* executor) noexcept
+      : context_(context) {
     if (context_ != nullptr) [[likely]] {
       context_->visiting_.store(executor, relaxed);
     } else {
@@ -91,7 +86,7 @@ class Visit {
   }
   Visit(const Visit&) = delete;
   Visit& operator=(const Visit&) = delete;
-  ~Visit() {
+  [[gnu::always_inline]] ~Visit() {
     if (context_ != nullptr) [[likely]] {
       context_->visiting_.store(nullptr, releasing);  // Pairs with the load in wait_for_none().
     } else {

@@ -74,6 +74,7 @@ class Ring {
     __builtin_prefetch(&tail_hint_, 1);
     const std::size_t index = tail_hint();
     __builtin_prefetch(&cells_[index], 1);
+    __builtin_prefetch(&cells_[(index + prefetch_cells) & mask_], 1);
     return read_tail(index, tail);
   }
 
@@ -97,7 +98,6 @@ class Ring {
   /// Fails if anything was published, or `interrupt` was called, since `tail` was found.
   [[gnu::always_inline]] bool publish(const Place& tail, int weight, Task* task) noexcept {
     const std::size_t next = (tail.index + 1) & mask_;
-    __builtin_prefetch(&cells_[(next + prefetch_cells) & mask_], 1);
     if (!swap(tail, {tail.sum_before + weight, std::bit_cast<std::uint64_t>(task)})) {
       return false;
     }

@@ -41,6 +41,21 @@ TEST(HotKeys, KeepTheFirstBytesOfALongKeyGivenToALane) {
   EXPECT_EQ(rig.lane.hot_keys().at(0).key, std::string(64, 'k'));
 }
 
+TEST(HotKeys, ReadAKeyThatViewsTheCallableBeforeThatIsMoved) {
+  struct Request {
+    std::string tenant = "short";
+    void operator()() const {}
+  };
+  const Rig rig({.partitions = 1, .each = {.queue_capacity = 5000}});
+  rig.occupy();
+  for (int round = 0; round < 5000; ++round) {
+    Request request;
+    const Key key(request.tenant);
+    must(rig.executor.post(key, std::move(request)));
+  }
+  EXPECT_EQ(rig.lane.hot_keys().at(0).key, "short");
+}
+
 TEST(RetryAfter, IsZeroWithRoomAndGrowsWhileTheLaneIsStuck) {
   const auto before = Clock::now();
   const Rig rig(1, 1);

@@ -154,6 +154,27 @@ TEST(OneOutcome, ARefusedCallableStillHoldsItsValue) {
   EXPECT_EQ(answer(), 7);
 }
 
+TEST(OneOutcome, ARefusedStdFunctionKeepsItsTargetWhereverThatIsStored) {
+  const auto seven = std::make_shared<int>(7);
+  const Rig rig(1, 0);
+  const Rig broken({.context = {.capture = []() -> std::any { throw TaskError(); },
+                                .restore = [](const std::any&) {}}});
+  using Answer = std::function<int()>;
+  for (Answer answer : {Answer([&] { return *seven; }), Answer([seven] { return *seven; })}) {
+    const Gate gate;
+    must(rig.lane.post(gate.task()));
+    EXPECT_FALSE(rig.lane.post(std::move(answer)));
+    EXPECT_FALSE(rig.lane.post(std::move(answer), {.wait_for_room = 1ms}));
+    EXPECT_FALSE(rig.lane.try_run(std::move(answer)));
+    EXPECT_FALSE(rig.executor.run("no such key", std::move(answer)).admission());
+    EXPECT_THROW((void)broken.lane.post(std::move(answer)), TaskError);
+    gate.open();
+    rig.lane.drain();
+    EXPECT_EQ(rig.lane.run(std::move(answer)).get(), 7);
+  }
+  EXPECT_EQ(seven.use_count(), 1);
+}
+
 TEST(OneOutcome, ACallableThatLosesTheRaceForTheLastPlaceIsGivenBack) {
   const Rig rig(1, 1);
   std::jthread submitter;

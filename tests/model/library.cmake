@@ -81,7 +81,7 @@ shrink(first_wait 0)
 shrink(attempts 2)
 
 # At so low a rate every task would be timed, and none would take the shortest way.
-patch(lane/admission.hpp "context[.]one_in[(]shift" "context.one_in(::bulkhead::model::choose(4) == 3 ? 0 : 63")
+patch(lane/admission.hpp "context[.]one_in[(]shift" "context.one_in(::bulkhead::model::choose(4) == 3 ? 0 : shift | 31")
 
 # Every lane and every parker starts just below its wrap.
 patch(queue/lane_queue.hpp "origin = 0" "origin = ~std::uint64_t{1}")
