@@ -178,7 +178,7 @@ Future<Permit> acquire(Submission& submission) {
   // In the backlog, or in the ring behind one that is, whoever frees its slots grants it.
   if (!lane.backlog.will_pull()) {
     Aftermath aftermath(lane);
-    Section(aftermath).pull_through(ticket_of(submission));
+    Section(aftermath).see_to_permit(ticket_of(submission));
   }
   return {admission, request.release(), {&lane.host, &lane}};
 }

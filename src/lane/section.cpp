@@ -11,6 +11,24 @@
 
 namespace bulkhead::detail {
 
+namespace {
+
+// A grant follows pointers from the entry to its future to its callback, all written on another
+// core. The ring asks for entries 8 ahead, and this takes the next two steps.
+void prefetch_permits(const Backlog& backlog) noexcept {
+  if (const Watched* later = Watched::from(backlog.peek(4))) {
+    claim_lines(later->task, lines_of<ResultState<Permit>>);
+  }
+  if (const Watched* next = Watched::from(backlog.peek(1)); next != nullptr && next->is_permit) {
+    auto& state = static_cast<FutureState&>(*next->task);
+    if ((phase::of(state).load() & phase::attached) != 0) {
+      claim_lines(state.continuation, 2);
+    }
+  }
+}
+
+}  // namespace
+
 Section::Section(Aftermath& aftermath) noexcept
     : Section((aftermath.lane_.mutex.lock(), aftermath), std::adopt_lock) {}
 
@@ -44,7 +62,7 @@ bool Section::pull(const Watched* doomed) noexcept {
     on_granted(*watched);
   } else if (watched->is_permit) {
     backlog_.promise_to_pull();
-    claim_lines(watched->task, lines_of<ResultState<Permit>>);
+    prefetch_permits(backlog_);
   }
   return true;
 }
@@ -56,6 +74,11 @@ void Section::pull_all() noexcept {
 
 void Section::pull_through(std::uint64_t ticket) noexcept {
   while (lead(ticket, backlog_.pulled_sum()) > 0 && pull()) {
+  }
+}
+
+void Section::see_to_permit(std::uint64_t ticket) noexcept {
+  while (!backlog_.will_pull() && lead(ticket, backlog_.pulled_sum()) > 0 && pull()) {
   }
 }
 

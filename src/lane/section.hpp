@@ -27,6 +27,8 @@ class Section {
   void pull_all() noexcept;
   /// Up to the entry whose sum is `ticket`.
   void pull_through(std::uint64_t ticket) noexcept;
+  /// The same, but it stops once a permit waits, behind which this one may stay in the ring.
+  void see_to_permit(std::uint64_t ticket) noexcept;
 
   /// Frees the slots of an entry that has been counted as ended.
   void free(int weight) noexcept;

@@ -72,6 +72,16 @@ class Backlog {
     }
   }
 
+  /// The task that so many more pulls would come before, or null. The gate keeps it in the ring.
+  [[nodiscard]] Task* peek(std::uint64_t pulls) const noexcept {
+    const std::uint64_t position = now_.head + pulls;
+    Task* task = lead(queue_.ring_.sum_at(position), pulled_sum()) > 0
+                     ? queue_.ring_.task_at(position)
+                     : nullptr;
+    queue_.note_taken(task);
+    return task;
+  }
+
   /// PERMITS IN THE RING. No worker comes for a permit, so the lock's holders must grant it. While
   /// one waits here they promise to look at the ring when nothing waits any more, and later ones
   /// may stay there without taking the lock. Those publish and then read the promise; the holder
