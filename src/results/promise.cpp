@@ -82,7 +82,7 @@ bool wait_until(FutureState& state, Nanos until) noexcept {
 
 bool attach(FutureState& state, Continuation& continuation) noexcept {
   state.continuation = &continuation;
-  return (phase::of(state).fetch_or(phase::attached) & phase::ready) == 0;
+  return !is_ready(state) && (phase::of(state).fetch_or(phase::attached) & phase::ready) == 0;
 }
 
 void resume_here(Continuation& continuation) noexcept {
