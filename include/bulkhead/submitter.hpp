@@ -27,8 +27,9 @@ namespace bulkhead {
 /// `wait_for_room`. They throw only what copying `fn` or the context hook throws, or `bad_alloc`.
 /// What the caller wrote before is visible to the task.
 ///
-/// A refused `fn` still holds its value. If it was moved in and then lost the race for the last
-/// place, it is moved back; a lambda whose captures throw during that move ends the program.
+/// A refused `fn` still holds its value, though it may have been moved out and back. If that move
+/// may throw, it happens only to one that waited for room or lost the race for the last place; a
+/// lambda whose captures then throw ends the program.
 class BULKHEAD_API Submitter {
   using Mode = detail::Submission::Mode;
 

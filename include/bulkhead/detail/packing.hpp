@@ -40,12 +40,21 @@ void move_words(F& from, F& to) noexcept {
   ::new (never_destroyed) F(std::move(from));  // Only to empty it.
 }
 
-/// Whether to pack it without asking for room first: that is quicker, and its owner cannot tell.
+/// Whether to pack it without asking for room first, which is quicker if undoing that is cheap and
+/// cannot fail. A key may be a view of the callable, so then its bytes must also stay as they are.
 template <class F>
-inline constexpr bool packs_unseen = moves_by_words<F> ||
-                                     (std::is_trivially_copyable_v<std::decay_t<F>> &&
-                                      std::is_trivially_constructible_v<std::decay_t<F>, F> &&
-                                      sizeof(std::decay_t<F>) <= cache_line - sizeof(Task));
+constexpr bool packs_at_once(bool has_key) noexcept {
+  using Stored = std::decay_t<F>;
+  if (sizeof(Stored) > cache_line - sizeof(Task)) {
+    return false;
+  }
+  if (moves_by_words<F> ||
+      (std::is_trivially_copyable_v<Stored> && std::is_trivially_constructible_v<Stored, F>)) {
+    return true;
+  }
+  return !has_key && std::is_same_v<F, Stored> && std::is_nothrow_move_constructible_v<Stored> &&
+         std::is_nothrow_move_assignable_v<Stored> == std::is_move_assignable_v<Stored>;
+}
 
 template <class Record, class F>
 Record& pack(F&& fn) {

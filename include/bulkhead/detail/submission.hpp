@@ -58,7 +58,7 @@ template <class Record, class F>
     if (is_empty(fn)) [[unlikely]] {
       return refuse(submission, Reason::empty_task);
     }
-    if constexpr (!packs_unseen<F>) {
+    if (!packs_at_once<F>(submission.key != nullptr)) {
       if (const Admission forecast = screen(submission); !forecast) {
         return forecast;
       }
