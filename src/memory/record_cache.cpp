@@ -29,7 +29,7 @@ struct Crate {
 ///
 /// A ConcurrentQueue was rejected. Each of its producers keeps the blocks of its own peak, and
 /// reuses none for as long as one consumer stands still in the middle of a dequeue.
-class alignas(cache_line) Crates {
+class Crates {
  public:
   void push(Crate& crate) noexcept {
     tsan::release(&crate);
@@ -48,6 +48,7 @@ class alignas(cache_line) Crates {
       if (crate == nullptr) {
         return nullptr;
       }
+      claim_lines(crate, lines_of<Crate>);
       tsan::acquire(crate);
       if (replace(old, crate->below.load(relaxed))) {
         return crate;
@@ -63,19 +64,25 @@ class alignas(cache_line) Crates {
   AtomicPair top_{};  // The top crate, and how often it has changed.
 };
 
-struct Depot {
+// On one cache line, because whoever uses one stack then uses the other.
+struct alignas(2 * cache_line) Depot {
   Crates full;
   Crates empty;
   Atomic<RecordCache::Aside*> aside;
 };
 
-// Indexed by a record's lines.
-constinit std::array<Depot, max_record_lines + 1> depots;
+constinit std::array<Depot, max_record_lines> depots;
+
+// Reading its line and then writing it would fetch it twice.
+Depot& claim_depot(std::size_t lines) noexcept {
+  claim_lines(&depots[lines - 1], 1);
+  return depots[lines - 1];
+}
 
 }  // namespace
 
 void RecordCache::refill(std::size_t lines) {
-  Depot& depot = depots[lines];
+  Depot& depot = claim_depot(lines);
   if (Crate* crate = depot.full.pop()) {
     top_ = std::ranges::copy(crate->records, top_).out;
     depot.empty.push(*crate);
@@ -102,7 +109,8 @@ void RecordCache::refill(std::size_t lines) {
 void RecordCache::spill(std::size_t lines) noexcept {
   top_ -= batch;
   const std::span surplus(top_, batch);
-  Crate* crate = depots[lines].empty.pop();
+  Depot& depot = claim_depot(lines);
+  Crate* crate = depot.empty.pop();
   if (crate == nullptr) {
     void* memory = allocate_lasting(sizeof(Crate));
     if (memory == nullptr) {
@@ -112,12 +120,13 @@ void RecordCache::spill(std::size_t lines) noexcept {
     crate = new (memory) Crate;
   }
   std::ranges::copy(surplus, crate->records.begin());
-  depots[lines].full.push(*crate);
+  depot.full.push(*crate);
 }
 
 void RecordCache::put_aside(void* record, std::size_t lines) noexcept {
-  auto* aside = new (record) Aside{depots[lines].aside.load()};
-  while (!depots[lines].aside.compare_exchange(aside->next, aside)) {
+  Depot& depot = claim_depot(lines);
+  auto* aside = new (record) Aside{depot.aside.load()};
+  while (!depot.aside.compare_exchange(aside->next, aside)) {
   }
 }
 

@@ -27,7 +27,7 @@ class RecordCache {
   struct Aside;
 
   // Large enough that the depot's atomics and cache misses come to under a nanosecond a record.
-  static constexpr std::size_t batch = 128;
+  static constexpr std::size_t batch = 256;
 
   RecordCache() = default;
   RecordCache(const RecordCache&) = delete;
@@ -74,7 +74,7 @@ class RecordCache {
   void** top_ = records_.data() + lookahead;
   Aside* adopted_ = nullptr;
   // A stack, above `lookahead` nulls that spare `take` a test.
-  std::array<void*, lookahead + batch + batch / 2> records_{};
+  std::array<void*, lookahead + batch + batch / 4> records_{};
 };
 
 }  // namespace bulkhead::detail
