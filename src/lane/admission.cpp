@@ -1,8 +1,6 @@
 #include "lane/admission.hpp"
 
-#include "waiting/patience.hpp"
-
-#include <algorithm>
+#include "waiting/deference.hpp"
 
 namespace bulkhead::detail {
 namespace {
@@ -78,16 +76,12 @@ Reason find_exact_place(Submission& submission, int weight) noexcept {
                                [&] { return Frame::inside(lane.host); });
 }
 
-// Two cores that take turns at the tail pay a cache miss each for every task. If the loser waits,
-// the winner gets a run of tasks for one miss.
 Reason publish_after_lost_race(Submission& submission, int weight, Task* entry) noexcept {
-  constexpr Nanos first_wait = 2 * microsecond;
-  constexpr Nanos longest_wait = 8 * microsecond;
   if (ThreadContext* context = ThreadContext::existing()) {
     context->note_rival();
   }
-  for (Nanos wait = first_wait;; wait = std::min(2 * wait, longest_wait)) {
-    busy_wait(now(), wait);
+  for (;;) {
+    callers_deference.stand_aside();
     const Reason reason = find_place(submission, weight);
     if (reason != Reason::none || submission.lane->queue.publish(submission.place, weight, entry)) {
       return reason;
