@@ -2,8 +2,9 @@
 
 #include <bulkhead/bulkhead.hpp>
 
+#include <iterator>
 #include <optional>
-#include <span>
+#include <ranges>
 
 namespace perf {
 namespace {
@@ -160,7 +161,7 @@ class Lanes : public Pools {
     });
   }
 
-  /// To the first lane. Filling the batch is timed too, as making each task is in other rows.
+  /// To the first lane. As in other rows, making each task is timed too, and it is moved in.
   void post_in_batches(const Burst& burst) {
     constexpr std::size_t batch_size = 256;
     std::vector<Job> batch;
@@ -168,8 +169,10 @@ class Lanes : public Pools {
     burst.each([&](std::size_t, std::size_t index, Tick tick) {
       batch.emplace_back(tick);
       if (batch.size() == batch_size || index + 1 == burst.tasks) {
-        for (std::span rest(batch); !rest.empty();) {
-          rest = rest.subspan(lanes_.front().post_bulk(rest));
+        std::ranges::subrange rest(std::move_iterator(batch.begin()),
+                                   std::move_iterator(batch.end()));
+        while (!rest.empty()) {
+          rest.advance(static_cast<std::ptrdiff_t>(lanes_.front().post_bulk(rest)));
         }
         batch.clear();
       }
