@@ -11,6 +11,7 @@
 
 #include <poll.h>
 
+#include <concepts>
 #include <coroutine>
 #include <exception>
 #include <functional>
@@ -163,25 +164,44 @@ Readings time_co_await_across(const Effort& effort) {
   });
 }
 
+void resume_on(const bulkhead::Lane& lane, std::coroutine_handle<> coroutine) {
+  require(static_cast<bool>(lane.post(coroutine)), "the lane is full");
+}
+
+template <std::derived_from<asio::execution_context> Pool>
+void resume_on(Pool& pool, std::coroutine_handle<> coroutine) {
+  asio::post(pool, coroutine);
+}
+
 template <class Pool>
 struct OnPool {
   Pool* pool;
 
   static bool await_ready() { return false; }
-  void await_suspend(std::coroutine_handle<> coroutine) const { asio::post(*pool, coroutine); }
+  void await_suspend(std::coroutine_handle<> coroutine) const { resume_on(*pool, coroutine); }
   static void await_resume() {}
 };
 
-template <class Reply>
-Detached sum_on_pool(OnPool<asio::io_context> pool, int value, Reply reply) {
+template <class Pool, class Reply>
+Detached sum_on_pool(OnPool<Pool> pool, int value, Reply reply) {
   co_await pool;
   reply(value + 1);
 }
 
 Readings time_asio_co_await(const Effort& effort) {
   asio::io_context worker(1);
-  return time_requests(running(worker), effort,
-                       [&](int value, auto reply) { sum_on_pool({&worker}, value, reply); });
+  return time_requests(running(worker), effort, [&](int value, auto reply) {
+    sum_on_pool<asio::io_context>({&worker}, value, reply);
+  });
+}
+
+/// The very coroutine that Asio runs, with no future.
+Readings time_hop(const Effort& effort) {
+  const bulkhead::Executor executor({.partitions = 1});
+  const bulkhead::Lane lane = executor.lane(0);
+  return time_requests(running(executor), effort, [&](int value, auto reply) {
+    sum_on_pool<const bulkhead::Lane>({&lane}, value, reply);
+  });
 }
 
 template <class Reply>
@@ -219,6 +239,11 @@ void add_async_rows(Suite& suite) {
   suite.rows.push_back({.name = "async/co_await, 64 in flight",
                         .unit = "ns",
                         .ours = {ours().name, {"co_await", time_co_await}},
+                        .references = {{"asio", {"asio co_await", time_asio_co_await}, 0, true}},
+                        .target = level});
+  suite.rows.push_back({.name = "async/co_await of a bare hop, 64 in flight",
+                        .unit = "ns",
+                        .ours = {ours().name, {"hop", time_hop}},
                         .references = {{"asio", {"asio co_await", time_asio_co_await}, 0, true}},
                         .target = level});
   suite.rows.push_back(
