@@ -80,15 +80,16 @@ class BULKHEAD_API Submitter {
   /// Posts the callables of a range to one lane, in order and with one wake-up, until one is
   /// refused. Returns how many were accepted; the rest are untouched. It moves them from a
   /// container that is passed with `std::move`, through move iterators, or if they cannot be
-  /// copied. Otherwise it copies.
+  /// copied. Otherwise it copies. The key is read throughout, so it must not view one that is
+  /// moved.
   template <class Range>
   [[nodiscard]] std::size_t post_bulk(Key key, Range&& tasks,
                                       const TaskOptions& options = defaults) const {
     return post_each(start(&key, options, Mode::may_queue), std::forward<Range>(tasks));
   }
   template <class Range>
-  requires(!std::is_convertible_v<Range, Key>) [[nodiscard]] std::size_t
-      post_bulk(Range&& tasks, const TaskOptions& options = defaults) const {
+    requires(!std::is_convertible_v<Range, Key>)
+  [[nodiscard]] std::size_t post_bulk(Range&& tasks, const TaskOptions& options = defaults) const {
     return post_each(start(nullptr, options, Mode::may_queue), std::forward<Range>(tasks));
   }
 
@@ -143,8 +144,8 @@ class BULKHEAD_API Submitter {
     // A container passes its constness on to its items, and a view does not.
     constexpr bool owns_items =
         !std::is_reference_v<Range> && requires(const std::remove_reference_t<Range>& range) {
-      requires std::is_const_v<std::remove_reference_t<decltype(*range.begin())>>;
-    };
+          requires std::is_const_v<std::remove_reference_t<decltype(*range.begin())>>;
+        };
     const auto keep_alive = host_;  // The last task may destroy the executor before the wake-up.
     submission.in_bulk = true;
     struct WakeAtExit {

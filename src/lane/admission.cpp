@@ -114,7 +114,7 @@ Admission admit(Submission& submission, Task& task) {
   }
   if (const unsigned shift = lane.sample_shift.load(relaxed); is_to_be_timed(context, shift))
       [[unlikely]] {
-    return admit_plain(submission, task, shift);
+    return admit_plain(submission, task, static_cast<int>(shift));
   }
   Place place{};
   if (!lane.queue.find_easy_place(place, 1, may_queue(submission))) [[unlikely]] {

@@ -49,8 +49,9 @@ class RecordCache {
     // A line that this thread has only read stays shared, and between distant cores taking a
     // shared line costs several times more than taking a written one.
     *static_cast<volatile std::byte*>(record) = {};
-    for (std::size_t line = 1; line < lines; ++line)
-      [[unlikely]] { static_cast<volatile std::byte*>(record)[line * cache_line] = {}; }
+    for (std::size_t line = 1; line < lines; ++line) [[unlikely]] {
+      static_cast<volatile std::byte*>(record)[line * cache_line] = {};
+    }
     ASAN_POISON_MEMORY_REGION(
         static_cast<std::byte*>(record) + sizeof(void*),  // An `Aside` may go there.
         lines * cache_line - sizeof(void*));
@@ -71,10 +72,10 @@ class RecordCache {
 
   [[nodiscard]] std::size_t count() const noexcept { return top_ - records_.data() - lookahead; }
 
-  void** top_ = records_.data() + lookahead;
-  Aside* adopted_ = nullptr;
   // A stack, above `lookahead` nulls that spare `take` a test.
   std::array<void*, lookahead + batch + batch / 4> records_{};
+  void** top_ = records_.data() + lookahead;
+  Aside* adopted_ = nullptr;
 };
 
 }  // namespace bulkhead::detail

@@ -175,6 +175,45 @@ TEST(OneOutcome, ARefusedStdFunctionKeepsItsTargetWhereverThatIsStored) {
   EXPECT_EQ(seven.use_count(), 1);
 }
 
+TEST(OneOutcome, ARefusalLeavesTheBaseOfALargerObjectAlone) {
+  struct Base {
+    Base() = default;
+    Base(Base&&) noexcept = default;
+    virtual ~Base() = default;
+    [[nodiscard]] virtual bool is_whole() const { return false; }
+    void operator()() const {}
+  };
+  struct Whole : Base {
+    [[nodiscard]] bool is_whole() const override { return true; }
+  };
+  const Rig rig(1, 0);
+  rig.occupy();
+  const std::unique_ptr<Base> task = std::make_unique<Whole>();
+  EXPECT_FALSE(rig.lane.post(std::move(*task)));
+  EXPECT_TRUE(task->is_whole());
+}
+
+// It counts as trivially copyable, because a template is no move constructor.
+struct EmptiedByItsMove {
+  EmptiedByItsMove() = default;
+  EmptiedByItsMove(const EmptiedByItsMove&) = default;
+  EmptiedByItsMove& operator=(const EmptiedByItsMove&) = default;
+  template <std::same_as<EmptiedByItsMove> Other>
+  // NOLINTNEXTLINE(bugprone-forwarding-reference-overload)
+  EmptiedByItsMove(Other&& other) noexcept : value(std::exchange(other.value, 0)) {}
+  void operator()() const {}
+
+  int value = 7;
+};
+
+TEST(OneOutcome, ARefusalUndoesEvenAMoveThatLooksTrivial) {
+  const Rig rig(1, 0);
+  rig.occupy();
+  EmptiedByItsMove task;
+  EXPECT_FALSE(rig.lane.post(std::move(task)));  // NOLINT(performance-move-const-arg)
+  EXPECT_EQ(task.value, 7);
+}
+
 TEST(OneOutcome, ACallableThatLosesTheRaceForTheLastPlaceIsGivenBack) {
   const Rig rig(1, 1);
   std::jthread submitter;

@@ -40,20 +40,23 @@ void move_words(F& from, F& to) noexcept {
   ::new (never_destroyed) F(std::move(from));  // Only to empty it.
 }
 
+/// Packing it only copies its bytes.
+template <class F>
+concept Unmoved = std::is_trivially_copyable_v<std::decay_t<F>> &&
+                  std::is_trivially_constructible_v<std::decay_t<F>, F>;
+
+/// `unpack` cannot throw, and need not rebuild what may be the base of another object.
+template <class F>
+concept MovesBack = std::is_same_v<F, std::decay_t<F>> && std::is_nothrow_move_constructible_v<F> &&
+                    (std::is_nothrow_move_assignable_v<F> ||
+                     (!std::is_move_assignable_v<F> && !std::is_polymorphic_v<F>));
+
 /// Whether to pack it without asking for room first, which is quicker if undoing that is cheap and
 /// cannot fail. A key may be a view of the callable, so then its bytes must also stay as they are.
 template <class F>
 constexpr bool packs_at_once(bool has_key) noexcept {
-  using Stored = std::decay_t<F>;
-  if (sizeof(Stored) > cache_line - sizeof(Task)) {
-    return false;
-  }
-  if (moves_by_words<F> ||
-      (std::is_trivially_copyable_v<Stored> && std::is_trivially_constructible_v<Stored, F>)) {
-    return true;
-  }
-  return !has_key && std::is_same_v<F, Stored> && std::is_nothrow_move_constructible_v<Stored> &&
-         std::is_nothrow_move_assignable_v<Stored> == std::is_move_assignable_v<Stored>;
+  return sizeof(std::decay_t<F>) <= cache_line - sizeof(Task) &&
+         (Unmoved<F> || moves_by_words<F> || (MovesBack<F> && !has_key));
 }
 
 template <class Record, class F>
@@ -87,7 +90,7 @@ void unpack(Record& record, std::remove_reference_t<F>& fn) {
   } const cleanup{record};
   if constexpr (moves_by_words<F>) {
     move_words(record.fn.get(), fn);
-  } else if constexpr (std::is_same_v<F, std::decay_t<F>> && !std::is_trivially_copyable_v<F>) {
+  } else if constexpr (std::is_same_v<F, std::decay_t<F>> && !Unmoved<F>) {
     if constexpr (std::is_move_assignable_v<F>) {
       fn = std::move(record.fn.get());
     } else {

@@ -37,12 +37,12 @@ struct Submission {
   const TaskOptions* options;  // Null means the defaults.
   Mode mode;
   bool in_bulk = false;   // The caller wakes the lane afterwards, with `finish_bulk`.
-  bool screened = false;  // It has a `place`, and its key must not be read again.
+  bool screened = false;  // It has a `place`, and its key has been sampled.
   Task* task;             // Once it is accepted.
   Place place;
 };
 
-/// Routes it and says whether it would be accepted now. It is then done with the key.
+/// Routes it and says whether it would be accepted now. The task then needs no key.
 BULKHEAD_API Admission screen(Submission& submission) noexcept;
 /// If it says no or throws, the record is still the caller's.
 BULKHEAD_API Admission submit_record(Submission& submission, Task& task);
@@ -63,7 +63,7 @@ template <class Record, class F>
         return forecast;
       }
     }
-    Record& record = detail::pack<Record>(std::forward<F>(fn));
+    auto& record = detail::pack<Record>(std::forward<F>(fn));
     submission.task = &record;
     const Admission admission = [&] {
       try {
