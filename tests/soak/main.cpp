@@ -2,6 +2,7 @@
 // choices, and the scheduler decides how they interleave.
 
 #include <getopt.h>
+#include <malloc.h>
 #include <unistd.h>
 
 #include <array>
@@ -88,6 +89,12 @@ double resident_mb() {
   return resident * getpagesize() / 1e6;
 }
 
+// Unlike resident memory, it leaves out what glibc's arenas only keep.
+double heap_in_use_mb() {
+  const auto heap = mallinfo2();  // NOLINT(concurrency-mt-unsafe): only while glibc sets itself up.
+  return static_cast<double>(heap.uordblks + heap.hblkhd) / 1e6;
+}
+
 // Fails if `progress` stands still for long, which is how a call that hangs shows.
 void watch(const std::atomic<std::uint64_t>& progress, const std::stop_token& stop) {
   const auto moves_on = [&] {
@@ -126,8 +133,8 @@ void soak() {
     clients.emplace_back(site, seeds, static_cast<int>(burst.value));
   }
 
-  std::printf("%8s %14s %12s %12s %12s %10s\n", "seconds", "ran", "failed", "dropped", "refused",
-              "memory MB");
+  std::printf("%8s %14s %12s %12s %12s %12s %8s\n", "seconds", "ran", "failed", "dropped",
+              "refused", "resident MB", "heap MB");
   const auto start = test::Clock::now();
   double warm_mb = 0;
   for (std::uint64_t round = 1; round <= rounds; ++round) {
@@ -142,9 +149,9 @@ void soak() {
       unrun += client.ledger.unrun;
       refused += client.refused;
     }
-    std::printf("%8.1f %14lu %12lu %12lu %12lu %10.1f\n",
+    std::printf("%8.1f %14lu %12lu %12lu %12lu %12.1f %8.2f\n",
                 std::chrono::duration<double>(test::Clock::now() - start).count(), ran,
-                site.failed.load(), site.dropped.load(), refused, resident_mb());
+                site.failed.load(), site.dropped.load(), refused, resident_mb(), heap_in_use_mb());
     std::fflush(stdout);
     if (unrun != refused + site.dropped) {
       fail("lost or doubled: " + std::to_string(unrun) +
