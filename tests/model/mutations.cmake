@@ -90,6 +90,7 @@ replace(cancelling_a_heavy_head_starts_the_next unlock_without_a_wake lane/secti
   "lane_.offer_work(FairShare::Line::backlog)" "void()")
 weaken(a_permit_in_the_ring_is_granted backlog.hpp:will_pull:load backlog.hpp:owes_pull:store)
 replace(a_permit_in_the_ring_is_granted leave_a_permit_in_the_ring lane/section.cpp "backlog_.owes_pull()" false)
+replace(a_permit_in_the_ring_is_granted count_on_a_promise_unmade lane/section.cpp "!backlog_.will_pull()" false)
 replace(a_permit_returns_behind_a_task free_a_permit_ahead_of_the_head queue/lane_queue.hpp
   "lead(front.sum_before, ticket) < 0" false)
 
