@@ -9,7 +9,7 @@ namespace {
 constexpr std::uint64_t refusals_counted_exactly = 256;
 constexpr unsigned flood_shift = 6;
 
-void sample_key(const Submission& submission, unsigned shift) noexcept {
+[[gnu::noinline]] void sample_key(const Submission& submission, unsigned shift) noexcept {
   if (ThreadContext* context = ThreadContext::find();
       context != nullptr && context->one_in(shift)) {
     submission.lane->hot_keys.add(submission.key->text(), shift, now());
@@ -31,7 +31,8 @@ Admission answer(const Submission& submission, Reason reason) noexcept {
 constexpr int untimed = -1;
 
 // `timed_at` is the sample shift, or `untimed`.
-[[gnu::noinline]] Admission admit_plain(Submission& submission, Task& task, int timed_at) noexcept {
+[[gnu::noinline, gnu::flatten]] Admission admit_plain(Submission& submission, Task& task,
+                                                      int timed_at) noexcept {
   LaneCore& lane = *submission.lane;
   if (const Reason reason = find_exact_place(submission, 1); reason != Reason::none) {
     return count_refusal(submission, reason, submission.screened);
@@ -76,7 +77,8 @@ Reason find_exact_place(Submission& submission, int weight) noexcept {
                                [&] { return Frame::inside(lane.host); });
 }
 
-Reason publish_after_lost_race(Submission& submission, int weight, Task* entry) noexcept {
+[[gnu::noinline]] Reason publish_after_lost_race(Submission& submission, int weight,
+                                                 Task* entry) noexcept {
   if (ThreadContext* context = ThreadContext::existing()) {
     context->note_rival();
   }
