@@ -7,6 +7,7 @@
 #include <boost/asio/bind_cancellation_slot.hpp>
 #include <boost/asio/bind_executor.hpp>
 #include <boost/asio/co_spawn.hpp>
+#include <boost/asio/io_context_strand.hpp>
 #include <boost/asio/strand.hpp>
 #include <boost/asio/use_awaitable.hpp>
 #include <boost/asio/use_future.hpp>
@@ -17,6 +18,7 @@ namespace net = boost::asio;
 #include <asio/bind_cancellation_slot.hpp>
 #include <asio/bind_executor.hpp>
 #include <asio/co_spawn.hpp>
+#include <asio/io_context_strand.hpp>
 #include <asio/strand.hpp>
 #include <asio/use_awaitable.hpp>
 #include <asio/use_future.hpp>
@@ -278,6 +280,66 @@ TEST_F(ASIO_SUITE, DestroyingTheLoopDestroysTheHandlersOfFinishedAndWaitingTasks
   EXPECT_EQ(handlers_alive.use_count(), 1);
   rig.finish();
   EXPECT_EQ(tasks_run, 4);
+}
+
+// A handler that never runs, and calls `farewell` when its executor destroys it.
+Job on_destruction(const Job& farewell) {
+  return [last_words = std::shared_ptr<void>(nullptr, [farewell](void*) { farewell(); })] {};
+}
+
+// Otherwise a worker could post to a strand that Asio is shutting down.
+template <class MakeStrand>
+void expect_handlers_to_end_before(const Rig& rig, MakeStrand make_strand) {
+  rig.occupy();
+  const auto handlers_alive = std::make_shared<int>();
+  long alive_at_strands_end = 0;
+  {
+    net::io_context doomed;
+    const auto start_on = [&](const auto& where) {
+      const Handler handler = [handlers_alive](const std::exception_ptr&) { ADD_FAILURE(); };
+      async_run(rig.lane, Job(nothing), net::bind_executor(where, handler));
+    };
+    start_on(net::any_io_executor(doomed.get_executor()));
+    const auto strand = make_strand(doomed);
+    start_on(strand);
+    net::post(strand, on_destruction([&] { alive_at_strands_end = handlers_alive.use_count(); }));
+  }
+  ASSERT_EQ(alive_at_strands_end, 1);
+  rig.finish();
+}
+
+TEST_F(ASIO_SUITE, HandlersEndBeforeAStrandThatWasMadeAfterTheFirst) {
+  expect_handlers_to_end_before(rig, [](net::io_context& loop) { return net::make_strand(loop); });
+}
+
+TEST_F(ASIO_SUITE, HandlersEndBeforeAStrandWhoseTypeIsErased) {
+  expect_handlers_to_end_before(
+      rig, [](net::io_context& loop) { return net::any_io_executor(net::make_strand(loop)); });
+}
+
+TEST_F(ASIO_SUITE, HandlersEndBeforeAStrandOfTheOlderKind) {
+  expect_handlers_to_end_before(
+      rig, [](net::io_context& loop) { return net::io_context::strand(loop); });
+}
+
+TEST_F(ASIO_SUITE, AnOperationStartedWhileTheLoopIsDestroyedLosesOnlyItsHandler) {
+  const auto handlers_alive = std::make_shared<int>();
+  std::atomic<int> tasks_run = 0;
+  rig.occupy();
+  for (const bool is_loops_first : {false, true}) {
+    net::io_context doomed;
+    const Job start_one = [&, loop = doomed.get_executor()] {
+      start(counting(tasks_run), loop,
+            [handlers_alive](const std::exception_ptr&) { ADD_FAILURE(); });
+    };
+    if (!is_loops_first) {
+      start_one();
+    }
+    net::post(doomed, on_destruction(start_one));
+  }
+  ASSERT_EQ(handlers_alive.use_count(), 1);
+  rig.finish();
+  EXPECT_EQ(tasks_run, 3);
 }
 
 TEST_F(ASIO_SUITE, TheLoopMayBeDestroyedJustAsTasksEnd) {

@@ -14,15 +14,39 @@ namespace bulkhead::detail {
 inline namespace BULKHEAD_ASIO_LIBRARY {
 
 /// Ties a mailbox to the life of a context.
-class MailboxService final : public net::execution_context::service {
+class MailboxOwner final : public net::execution_context::service {
+ public:
+  static inline net::execution_context::id id;
+  static inline std::atomic<std::uint64_t> contexts_ended = 0;
+
+  explicit MailboxOwner(net::execution_context& context) : service(context) {}
+  ~MailboxOwner() override {
+    mailbox_->close();  // A service that was made during its context's shutdown is not shut down.
+    contexts_ended.fetch_add(1, std::memory_order_relaxed);
+  }
+
+  [[nodiscard]] Mailbox& mailbox() const noexcept { return *mailbox_; }
+
+ private:
+  void shutdown() override {}
+
+  std::shared_ptr<Mailbox> mailbox_ = std::make_shared<Mailbox>();
+};
+
+/// Closes a context's mailbox while workers may still post to an `AsioExecutor`.
+///
+/// Asio shuts the newest service down first, and an executor may have one of its own, as a strand
+/// does. So each type of executor gets a closer, which is newer than that service.
+template <class AsioExecutor>
+class MailboxCloser final : public net::execution_context::service {
  public:
   static inline net::execution_context::id id;
 
-  explicit MailboxService(net::execution_context& context) : service(context) {}
-  ~MailboxService() override { contexts_ended.fetch_add(1, std::memory_order_relaxed); }
+  explicit MailboxCloser(net::execution_context& context)
+      : service(context), mailbox_(net::use_service<MailboxOwner>(context).mailbox()) {}
 
   /// `use_service` takes a lock, so each thread remembers its last answer until any context ends.
-  static Mailbox& of(net::execution_context& context) {
+  static Mailbox& watch(net::execution_context& context, const AsioExecutor& executor) {
     struct Answer {
       net::execution_context* context;
       std::uint64_t contexts_ended;
@@ -30,25 +54,33 @@ class MailboxService final : public net::execution_context::service {
     };
     static thread_local Answer last{};
     // Relaxed: a context at the same address was made after the old one's end was counted.
-    const std::uint64_t ended = contexts_ended.load(std::memory_order_relaxed);
+    const std::uint64_t ended = MailboxOwner::contexts_ended.load(std::memory_order_relaxed);
     if (last.context != &context || last.contexts_ended != ended) {
-      last = {&context, ended, net::use_service<MailboxService>(context).mailbox_.get()};
+      if constexpr (requires { executor.target_type(); }) {
+        // A later one of this type may hold a strand, whose service must then be the older.
+        static_cast<void>(net::make_strand(executor));
+      }
+      last = {&context, ended, &net::use_service<MailboxCloser>(context).mailbox_};
     }
     return *last.mailbox;
   }
 
  private:
-  void shutdown() override { mailbox_->close(); }
+  void shutdown() override { mailbox_.close(); }
 
-  static inline std::atomic<std::uint64_t> contexts_ended = 0;
-  std::shared_ptr<Mailbox> mailbox_ = std::make_shared<Mailbox>();
+  Mailbox& mailbox_;
 };
 
 template <class AsioExecutor>
 Mailbox& mailbox_for(const AsioExecutor& executor) {
-  if constexpr (requires { MailboxService::of(net::query(executor, net::execution::context)); }) {
-    return MailboxService::of(net::query(executor, net::execution::context));
-  } else {  // It has no context that could end.
+  using Closer = MailboxCloser<AsioExecutor>;
+  if constexpr (requires {
+                  Closer::watch(net::query(executor, net::execution::context), executor);
+                }) {
+    return Closer::watch(net::query(executor, net::execution::context), executor);
+  } else if constexpr (requires { Closer::watch(executor.context(), executor); }) {
+    return Closer::watch(executor.context(), executor);  // As of `io_context::strand`.
+  } else {                                               // It has no context that could end.
     static const auto* const never_closed = new std::shared_ptr(std::make_shared<Mailbox>());
     return **never_closed;
   }

@@ -12,6 +12,7 @@
 #include <boost/asio/executor_work_guard.hpp>
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/post.hpp>
+#include <boost/asio/strand.hpp>
 #include <boost/asio/version.hpp>
 #if BOOST_ASIO_VERSION >= 102000
 #define BULKHEAD_ASIO_HAS_SLOTS
@@ -24,6 +25,7 @@
 #include <asio/executor_work_guard.hpp>
 #include <asio/io_context.hpp>
 #include <asio/post.hpp>
+#include <asio/strand.hpp>
 #include <asio/version.hpp>
 #if ASIO_VERSION >= 102000
 #define BULKHEAD_ASIO_HAS_SLOTS

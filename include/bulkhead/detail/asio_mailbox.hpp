@@ -75,6 +75,10 @@ class Mailbox : public std::enable_shared_from_this<Mailbox> {
   /// Must come before the operation is sent.
   void enrol(AsioOperation& operation, const FutureState* state) noexcept {
     operation.state_ = state;
+    if (closed_) [[unlikely]] {  // A destructor that the context's end runs has started it.
+      dismiss(operation);
+      return;
+    }
     const std::lock_guard lock(lists_);
     operation.older_ = std::exchange(newest_, &operation);
     if (operation.older_ != nullptr) {
@@ -115,7 +119,7 @@ class Mailbox : public std::enable_shared_from_this<Mailbox> {
     });
   }
 
-  /// The context is being destroyed, and no thread runs it.
+  /// The context is being destroyed, and no thread runs it. Repeatable.
   void close() noexcept {
     {
       const std::lock_guard lock(posting_);
@@ -125,9 +129,7 @@ class Mailbox : public std::enable_shared_from_this<Mailbox> {
     // No lock is held around a handler's destructor: it may release a permit or start more.
     while (AsioOperation* operation = newest_) {
       strike_off(*operation);
-      operation->closed_mailbox_ = shared_from_this();
-      operation->drop_handler();
-      operation->abandon();
+      dismiss(*operation);
     }
   }
 
@@ -140,6 +142,12 @@ class Mailbox : public std::enable_shared_from_this<Mailbox> {
     void operator()(Mailbox* /*same*/) const noexcept { abandon_all(mailbox->take_arrived()); }
     std::shared_ptr<Mailbox> mailbox;
   };
+
+  void dismiss(AsioOperation& operation) noexcept {
+    operation.closed_mailbox_ = shared_from_this();
+    operation.drop_handler();
+    operation.abandon();
+  }
 
   static void abandon_all(AsioOperation* list) noexcept {
     while (list != nullptr) {
@@ -236,7 +244,9 @@ class Mailbox : public std::enable_shared_from_this<Mailbox> {
   // Written by the threads that end tasks.
   alignas(cache_line) std::atomic<AsioOperation*> arrived_ = nullptr;
   std::mutex posting_;
-  bool closed_ = false;
+
+  // Written under `posting_`, when no other thread may start an operation.
+  alignas(cache_line) bool closed_ = false;
 
   // Written by the threads that start and complete operations.
   alignas(cache_line) std::mutex lists_;
