@@ -30,7 +30,7 @@ Admission answer(const Submission& submission, Reason reason) noexcept {
 
 constexpr int untimed = -1;
 
-// `timed_at` is the sample shift, or `untimed`.
+// `timed_at` is the sample shift, or `untimed`. Flattened, because plain refusals all come here.
 [[gnu::noinline, gnu::flatten]] Admission admit_plain(Submission& submission, Task& task,
                                                       int timed_at) noexcept {
   LaneCore& lane = *submission.lane;

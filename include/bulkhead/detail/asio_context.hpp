@@ -33,7 +33,7 @@ class MailboxOwner final : public net::execution_context::service {
   std::shared_ptr<Mailbox> mailbox_ = std::make_shared<Mailbox>();
 };
 
-/// Closes a context's mailbox while workers may still post to an `AsioExecutor`.
+/// Closes a context's mailbox before it becomes unsafe for workers to post to an `AsioExecutor`.
 ///
 /// Asio shuts the newest service down first, and an executor may have one of its own, as a strand
 /// does. So each type of executor gets a closer, which is newer than that service.
@@ -58,7 +58,9 @@ class MailboxCloser final : public net::execution_context::service {
     if (last.context != &context || last.contexts_ended != ended) {
       if constexpr (requires { executor.target_type(); }) {
         // A later one of this type may hold a strand, whose service must then be the older.
-        static_cast<void>(net::make_strand(executor));
+        if (!net::has_service<MailboxCloser>(context)) {
+          static_cast<void>(net::make_strand(executor));
+        }
       }
       last = {&context, ended, &net::use_service<MailboxCloser>(context).mailbox_};
     }
