@@ -25,7 +25,8 @@ set(bulkhead_sources
   lane/team.cpp
   lane/timing.cpp
   lane/watched.cpp
-  memory/lasting.cpp
+  memory/hazard_pointer.cpp
+  memory/permanent.cpp
   memory/record_cache.cpp
   memory/thread_context.cpp
   metrics/histogram.cpp

@@ -39,12 +39,12 @@ constexpr int untimed = -1;
   }
   const Label label = timed_at != untimed ? sample(submission, 1, timed_at) : Label(1);
   label.attach_to(task);
-  const Visit visit(ThreadContext::existing(), &lane.host);
+  const HazardPointer hazard(ThreadContext::existing(), &lane.host);
   return answer(submission, publish_task(submission, submission.place, task, label));
 }
 
 [[gnu::noinline]] Admission admit_after_lost_race(Submission& submission, Task& task) noexcept {
-  const Visit visit(ThreadContext::existing(), &submission.lane->host);
+  const HazardPointer hazard(ThreadContext::existing(), &submission.lane->host);
   return answer(submission, publish_after_lost_race(submission, 1, &task));
 }
 
@@ -79,9 +79,6 @@ Reason find_exact_place(Submission& submission, int weight) noexcept {
 
 [[gnu::noinline]] Reason publish_after_lost_race(Submission& submission, int weight,
                                                  Task* entry) noexcept {
-  if (ThreadContext* context = ThreadContext::existing()) {
-    context->note_rival();
-  }
   for (;;) {
     callers_deference.stand_aside();
     const Reason reason = find_place(submission, weight);
@@ -111,9 +108,6 @@ Admission admit(Submission& submission, Task& task) {
     return admit_any(submission, task);
   }
   ThreadContext& context = *ThreadContext::existing();  // The task's record came from it.
-  if (context.has_rivals()) [[unlikely]] {
-    lane.queue.ring().prefetch_tail(context.last_cell(lane.spec.index));
-  }
   if (const unsigned shift = lane.sample_shift.load(relaxed); is_to_be_timed(context, shift))
       [[unlikely]] {
     return admit_plain(submission, task, static_cast<int>(shift));
@@ -123,7 +117,8 @@ Admission admit(Submission& submission, Task& task) {
     return admit_plain(submission, task, untimed);
   }
   Label(1).attach_to(task);
-  if (const Visit visit(&context, &lane.host); lane.queue.publish(place, 1, &task)) [[likely]] {
+  if (const HazardPointer hazard(&context, &lane.host); lane.queue.publish(place, 1, &task))
+      [[likely]] {
     return accept(submission, lane);
   }
   return admit_after_lost_race(submission, task);

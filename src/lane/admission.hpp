@@ -3,7 +3,7 @@
 #include "lane/frame.hpp"
 #include "lane/lane_core.hpp"
 #include "lane/watched.hpp"
-#include "memory/thread_context.hpp"
+#include "memory/hazard_pointer.hpp"
 #include "queue/label.hpp"
 
 #include <bulkhead/detail/submission.hpp>

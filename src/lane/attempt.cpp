@@ -150,7 +150,7 @@ class Attempt {
     };
     std::optional<Stall> stall;
     for (Nanos pause_at = 0; pause_at < until;) {
-      // This may run callbacks, whose own submissions end the `Visit`. A worker needs none.
+      // This may run callbacks, whose own submissions end the `HazardPointer`. A worker needs none.
       if (worker != nullptr &&
           stall.emplace(*worker, &lane_, Stall::Room{&waiter, until != never}).hopeless()) {
         break;
@@ -212,7 +212,7 @@ Admission commit(Submission& submission, Task& task, bool is_permit) {
   if (waits_for_room(submission)) {
     finish_deferred_grants();
   }
-  const Visit visit(&context, &lane.host);
+  const HazardPointer hazard(&context, &lane.host);
   if (const Reason reason = attempt.enter(label_for(submission, options.weight, context));
       reason != Reason::none) {
     return count_refusal(submission, reason, true);

@@ -2,7 +2,7 @@
 
 #include "lane/context_scope.hpp"
 #include "lane/frame.hpp"
-#include "memory/thread_context.hpp"
+#include "memory/hazard_pointer.hpp"
 #include "queue/label.hpp"
 #include "results/promise.hpp"
 
@@ -99,7 +99,7 @@ void leave_overrun(Watched& watched) noexcept {
 }
 
 void settle(LaneCore& lane, int weight, bool is_permit) noexcept {
-  const Visit visit(ThreadContext::find(), &lane.host);
+  const HazardPointer hazard(ThreadContext::find(), &lane.host);
   if (is_permit) {
     lane.ledger.settle_grant(weight);
   } else {

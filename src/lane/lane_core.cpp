@@ -1,6 +1,6 @@
 #include "lane/lane_core.hpp"
 
-#include "memory/thread_context.hpp"
+#include "memory/hazard_pointer.hpp"
 
 #include <algorithm>
 #include <utility>
@@ -9,7 +9,7 @@ namespace bulkhead::detail {
 
 void Host::add_late_permits(std::int64_t weight) noexcept {
   if (late_permits_.fetch_add(weight) + weight == 0) {
-    Visit::wait_for_none(this);
+    HazardPointer::wait_for_none(this);
     delete this;
   }
 }

@@ -101,7 +101,7 @@ bool grant_at_once(const Submission& queueing, PermitRequest& request) noexcept 
   Host& host = lane.host;
   bool is_late = false;
   {
-    const Visit visit(ThreadContext::find(), &host);
+    const HazardPointer hazard(ThreadContext::find(), &host);
     is_late = lane.ledger.return_permit(weight);
     lane.tell_drainers();
   }

@@ -1,6 +1,6 @@
 #include "memory/record_cache.hpp"
 
-#include "memory/lasting.hpp"
+#include "memory/permanent.hpp"
 #include "platform/sync.hpp"
 #include "platform/versioned.hpp"
 
@@ -13,62 +13,62 @@
 
 namespace bulkhead::detail {
 
-struct RecordCache::Aside {
-  Aside* next;
+struct RecordCache::ListNode {
+  ListNode* next;
 };
 
 namespace {
 
 /// Carries one batch of records between threads.
-struct Crate {
-  Atomic<Crate*> below;
+struct Magazine {
+  Atomic<Magazine*> below;
   std::array<void*, RecordCache::batch> records;
 };
 
-/// A lock-free stack. Crates are never freed, so a thread may read one that another has popped.
+/// A lock-free stack. Magazines are never freed, so a thread may read one that another has popped.
 ///
 /// A ConcurrentQueue was rejected. Each of its producers keeps the blocks of its own peak, and
 /// reuses none for as long as one consumer stands still in the middle of a dequeue.
-class Crates {
+class MagazineStack {
  public:
-  void push(Crate& crate) noexcept {
-    tsan::release(&crate);
+  void push(Magazine& magazine) noexcept {
+    tsan::release(&magazine);
     Pair old{};
     do {
       old = read_versioned(top_);
-      crate.below.store(std::bit_cast<Crate*>(old.first), relaxed);
-    } while (!replace(old, &crate));
+      magazine.below.store(std::bit_cast<Magazine*>(old.first), relaxed);
+    } while (!replace(old, &magazine));
   }
 
   /// Null if there is none.
-  Crate* pop() noexcept {
+  Magazine* pop() noexcept {
     for (;;) {
       const Pair old = read_versioned(top_);
-      auto* crate = std::bit_cast<Crate*>(old.first);
-      if (crate == nullptr) {
+      auto* magazine = std::bit_cast<Magazine*>(old.first);
+      if (magazine == nullptr) {
         return nullptr;
       }
-      claim_lines(crate, lines_of<Crate>);
-      tsan::acquire(crate);
-      if (replace(old, crate->below.load(relaxed))) {
-        return crate;
+      claim_lines(magazine, lines_of<Magazine>);
+      tsan::acquire(magazine);
+      if (replace(old, magazine->below.load(relaxed))) {
+        return magazine;
       }
     }
   }
 
  private:
-  bool replace(Pair old, Crate* top) noexcept {
+  bool replace(Pair old, Magazine* top) noexcept {
     return top_.compare_exchange(old, {std::bit_cast<std::uint64_t>(top), old.second + 1});
   }
 
-  AtomicPair top_{};  // The top crate, and how often it has changed.
+  AtomicPair top_{};  // The top magazine, and how often it has changed.
 };
 
 // On one cache line, because whoever uses one stack then uses the other.
 struct alignas(2 * cache_line) Depot {
-  Crates full;
-  Crates empty;
-  Atomic<RecordCache::Aside*> aside;
+  MagazineStack full;
+  MagazineStack empty;
+  Atomic<RecordCache::ListNode*> uncached;
 };
 
 constinit std::array<Depot, max_record_lines> depots;
@@ -83,17 +83,17 @@ Depot& claim_depot(std::size_t lines) noexcept {
 
 void RecordCache::refill(std::size_t lines) {
   Depot& depot = claim_depot(lines);
-  if (Crate* crate = depot.full.pop()) {
-    top_ = std::ranges::copy(crate->records, top_).out;
-    depot.empty.push(*crate);
+  if (Magazine* magazine = depot.full.pop()) {
+    top_ = std::ranges::copy(magazine->records, top_).out;
+    depot.empty.push(*magazine);
   } else if (adopted_ == nullptr) {
-    adopted_ = depot.aside.exchange(nullptr);
+    adopted_ = depot.uncached.exchange(nullptr);
   }
   while (count() < batch && adopted_ != nullptr) {
     *top_++ = std::exchange(adopted_, adopted_->next);
   }
   if (empty()) {
-    auto* fresh = static_cast<std::byte*>(allocate_lasting(batch * lines * cache_line));
+    auto* fresh = static_cast<std::byte*>(allocate_permanent(batch * lines * cache_line));
     if (fresh == nullptr) {
       throw std::bad_alloc();
     }
@@ -110,23 +110,23 @@ void RecordCache::spill(std::size_t lines) noexcept {
   top_ -= batch;
   const std::span surplus(top_, batch);
   Depot& depot = claim_depot(lines);
-  Crate* crate = depot.empty.pop();
-  if (crate == nullptr) {
-    void* memory = allocate_lasting(sizeof(Crate));
+  Magazine* magazine = depot.empty.pop();
+  if (magazine == nullptr) {
+    void* memory = allocate_permanent(sizeof(Magazine));
     if (memory == nullptr) {
-      std::ranges::for_each(surplus, [&](void* record) { put_aside(record, lines); });
+      std::ranges::for_each(surplus, [&](void* record) { put_uncached(record, lines); });
       return;
     }
-    crate = new (memory) Crate;
+    magazine = new (memory) Magazine;
   }
-  std::ranges::copy(surplus, crate->records.begin());
-  depot.full.push(*crate);
+  std::ranges::copy(surplus, magazine->records.begin());
+  depot.full.push(*magazine);
 }
 
-void RecordCache::put_aside(void* record, std::size_t lines) noexcept {
+void RecordCache::put_uncached(void* record, std::size_t lines) noexcept {
   Depot& depot = claim_depot(lines);
-  auto* aside = new (record) Aside{depot.aside.load()};
-  while (!depot.aside.compare_exchange(aside->next, aside)) {
+  auto* uncached = new (record) ListNode{depot.uncached.load()};
+  while (!depot.uncached.compare_exchange(uncached->next, uncached)) {
   }
 }
 

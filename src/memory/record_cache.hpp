@@ -24,7 +24,7 @@ namespace bulkhead::detail {
 /// peak.
 class RecordCache {
  public:
-  struct Aside;
+  struct ListNode;
 
   // Large enough that the depot's atomics and cache misses come to under a nanosecond a record.
   static constexpr std::size_t batch = 256;
@@ -53,7 +53,7 @@ class RecordCache {
       static_cast<volatile std::byte*>(record)[line * cache_line] = {};
     }
     ASAN_POISON_MEMORY_REGION(
-        static_cast<std::byte*>(record) + sizeof(void*),  // An `Aside` may go there.
+        static_cast<std::byte*>(record) + sizeof(void*),  // A `ListNode` may go there.
         lines * cache_line - sizeof(void*));
     *top_ = record;
     if (++top_ == std::to_address(records_.end())) [[unlikely]] {
@@ -62,7 +62,7 @@ class RecordCache {
   }
 
   /// For a thread that has no cache, or a depot that cannot grow. It needs no memory.
-  static void put_aside(void* record, std::size_t lines) noexcept;
+  static void put_uncached(void* record, std::size_t lines) noexcept;
 
  private:
   // A record was last read on a worker's core. Asking for it this many tasks ahead hides the miss.
@@ -75,7 +75,7 @@ class RecordCache {
   // A stack, above `lookahead` nulls that spare `take` a test.
   std::array<void*, lookahead + batch + batch / 4> records_{};
   void** top_ = records_.data() + lookahead;
-  Aside* adopted_ = nullptr;
+  ListNode* adopted_ = nullptr;
 };
 
 }  // namespace bulkhead::detail

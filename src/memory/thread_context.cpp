@@ -1,25 +1,26 @@
 #include "memory/thread_context.hpp"
 
-#include "memory/lasting.hpp"
+#include "memory/permanent.hpp"
 
 #include <pthread.h>
 
-#include <thread>
+#include <cassert>
+#include <memory>
 
 namespace bulkhead::detail {
 namespace {
 
-constinit Atomic<ThreadContext*> newest;
+constinit Atomic<std::size_t> threads_seen;
 
-// A key and not a thread_local's destructor: other such destructors may still submit tasks, and a
-// key that is set again gets its destructor called again. It holds the key plus one.
+// The pthread key plus one, or 0 before it exists. A thread_local's destructor would run only once,
+// but later destructors may still submit tasks, and a key that is set again is destroyed again.
 constinit Atomic<pthread_key_t> exit_key;
 
-bool call_at_exit(void (*leave)(void*), void* context) noexcept {
+bool call_at_exit(void (*on_exit)(void*), void* context) noexcept {
   pthread_key_t key = exit_key.load();
   if (key == 0) {
     pthread_key_t fresh = 0;
-    if (pthread_key_create(&fresh, leave) != 0) {
+    if (pthread_key_create(&fresh, on_exit) != 0) {
       return false;
     }
     if (exit_key.compare_exchange(key, fresh + 1)) {
@@ -31,7 +32,7 @@ bool call_at_exit(void (*leave)(void*), void* context) noexcept {
   return pthread_setspecific(key - 1, context) == 0;
 }
 
-// Apart, so that `allocate_record` has no registers to save.
+// Not inlined, so that `allocate_record` has no registers to save.
 [[gnu::noinline]] void* allocate_after_refill(std::size_t lines) {
   RecordCache& cache = ThreadContext::get().cache(lines);
   if (cache.empty()) {
@@ -43,42 +44,69 @@ bool call_at_exit(void (*leave)(void*), void* context) noexcept {
 }  // namespace
 
 ThreadContext* ThreadContext::adopt() noexcept {
+  assert(existing() == nullptr);
   ThreadContext* context = newest.load();
-  while (context != nullptr && (context->taken_.load(relaxed) || context->taken_.exchange(true))) {
+  while (context != nullptr && !context->try_claim()) {
     context = context->older_;
   }
+  context = context != nullptr ? context : create();
   if (context == nullptr) {
-    void* memory = allocate_lasting(sizeof(ThreadContext));
-    if (memory == nullptr) {
-      return nullptr;
-    }
-    context = new (memory) ThreadContext;
-    context->random_ = static_cast<std::uint32_t>(now()) | 1;
-    while (!newest.compare_exchange(context->older_, context)) {
-    }
-  }
-  if (!call_at_exit(&leave, context)) {
-    context->taken_.store(false);
     return nullptr;
   }
+  if (!call_at_exit(&on_thread_exit, context)) {
+    context->state_.store(State::unowned);
+    return nullptr;
+  }
+  context->next_partition_ = threads_seen.fetch_add(1, relaxed);
   return current = context;
 }
 
-void ThreadContext::leave(void* context) noexcept {
-  current = nullptr;
-  static_cast<ThreadContext*>(context)->taken_.store(false);
+ThreadContext* ThreadContext::create() noexcept {
+  void* memory = allocate_permanent(sizeof(ThreadContext));
+  if (memory == nullptr) {
+    return nullptr;
+  }
+  auto* context = new (memory) ThreadContext;
+  context->random_ = static_cast<std::uint32_t>(now()) | 1;
+  while (!newest.compare_exchange(context->older_, context)) {
+  }
+  return context;
 }
 
-void Visit::wait_for_none(const void* executor) noexcept {
+bool ThreadContext::try_claim() noexcept {
+  State state = state_.load(relaxed);
+  if (state == State::owned || !state_.compare_exchange(state, State::owned)) {
+    return false;
+  }
+  if (state == State::orphaned) {
+    std::construct_at(&caches_);
+  }
+  return true;
+}
+
+void ThreadContext::on_thread_exit(void* context) noexcept {
+  auto& self = *static_cast<ThreadContext*>(context);
+  assert(self.state_.load(relaxed) == State::owned);
+  assert(self.hazard_.load(relaxed) == nullptr);
+  current = nullptr;
+  self.state_.store(State::unowned);
+}
+
+// Only the calling thread exists in the child. The caches are reset later, by `try_claim`, so that
+// a child that goes on to `exec` copies few pages.
+void ThreadContext::on_fork_in_child() noexcept {
   for (ThreadContext* context = newest.load(); context != nullptr; context = context->older_) {
-    while (context->visiting_.load(acquiring) == executor) {
-      std::this_thread::yield();
+    if (context != existing() && context->state_.load() == State::owned) {
+      context->hazard_.store(nullptr);
+      context->state_.store(State::orphaned);
     }
   }
-  while (strangers.load() != 0) {
-    std::this_thread::yield();
-  }
+  hazards_without_context.store(0);
 }
+
+// Registered at load time, because `pthread_atfork` takes a lock that a submitter must not wait
+// for.
+const int ThreadContext::fork_handler = pthread_atfork(nullptr, nullptr, &on_fork_in_child);
 
 void* allocate_record(std::size_t lines) {
   ThreadContext* context = ThreadContext::existing();
@@ -92,7 +120,7 @@ void free_record(void* record, std::size_t lines) noexcept {
   if (ThreadContext* context = ThreadContext::find()) {
     context->free(record, lines);
   } else {
-    RecordCache::put_aside(record, lines);
+    RecordCache::put_uncached(record, lines);
   }
 }
 

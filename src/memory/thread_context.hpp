@@ -4,13 +4,14 @@
 #include "platform/sync.hpp"
 
 #include <array>
+#include <cstddef>
 #include <cstdint>
 #include <new>
 
 namespace bulkhead::detail {
 
-/// What the library keeps for each thread that uses it. A context outlives its thread and passes
-/// whole to a later one, so threads that come and go cost no memory.
+/// What the library keeps for each thread that uses it. A context outlives its thread and is
+/// reused by a later one, so threads that come and go cost no memory.
 class alignas(cache_line) ThreadContext {
  public:
   /// Null only if memory ran out.
@@ -36,71 +37,50 @@ class alignas(cache_line) ThreadContext {
   }
 
   /// True once in 2^shift calls, at random.
-  bool one_in(unsigned shift) noexcept {
-    // Lehmer's generator, with a multiplier from Steele and Vigna. The high bits are the good ones.
-    random_ *= 0x93d765ddU;
-    return random_ <= ~0U >> shift;
+  bool one_in(unsigned shift) noexcept { return next_random() <= ~0U >> shift; }
+
+  /// A random number for jitter. Its low bits are as usable as its high ones.
+  std::uint32_t random() noexcept {
+    const std::uint32_t value = next_random();
+    return value ^ value >> 16;
   }
 
-  /// The cell that this thread last went for in a lane, only to prefetch: it may be another lane's.
-  const void*& last_cell(std::size_t lane) noexcept {
-    return last_cells_[lane % last_cells_.size()];
-  }
-
-  /// Whether it has ever lost the race for a lane's tail.
-  [[nodiscard]] bool has_rivals() const noexcept { return has_rivals_; }
-  void note_rival() noexcept { has_rivals_ = true; }
+  /// The thread's round-robin counter for tasks with no key. Each thread starts at another value.
+  std::size_t& next_partition() noexcept { return next_partition_; }
 
  private:
-  friend class Visit;
+  friend class HazardPointer;
+
+  enum class State : std::uint8_t {
+    owned,
+    unowned,
+    /// Its thread did not survive a `fork`, and may have been half way through changing a cache.
+    orphaned,
+  };
 
   static ThreadContext* adopt() noexcept;
-  static void leave(void* context) noexcept;
+  static ThreadContext* create() noexcept;
+  bool try_claim() noexcept;
+  static void on_thread_exit(void* context) noexcept;
+  static void on_fork_in_child() noexcept;
+
+  // Lehmer's generator, with a multiplier from Steele and Vigna. Only its high bits are good.
+  std::uint32_t next_random() noexcept { return random_ *= 0x93d765ddU; }
 
   [[gnu::tls_model("initial-exec")]] static inline constinit thread_local ThreadContext* current =
       nullptr;
+  // The head of the list of all contexts, which only grows.
+  static inline constinit Atomic<ThreadContext*> newest;
+  // Hazard pointers of threads that have no context. They protect every executor.
+  static inline constinit Atomic<int> hazards_without_context;
+  static const int fork_handler;
 
-  Atomic<const void*> visiting_;
-  std::uint32_t random_ = 1;  // Always odd.
-  Atomic<bool> taken_{true};
-  bool has_rivals_ = false;
+  Atomic<const void*> hazard_;  // Written by the owning thread.
+  std::uint32_t random_ = 1;    // Always odd.
+  Atomic<State> state_{State::owned};
+  std::size_t next_partition_ = 0;
   ThreadContext* older_ = nullptr;
   std::array<RecordCache, max_record_lines> caches_;
-  std::array<const void*, 128> last_cells_{};
-};
-
-/// Keeps an executor's memory alive for a scope that runs no user code: a hazard pointer.
-///
-/// Once a task is published or settled, another thread may destroy its executor, yet the thread
-/// that did so still has a wake-up to make. That publishing or settling is what makes this mark
-/// visible to the destroyer, so the mark needs no fence and no shared counter.
-class Visit {
- public:
-  [[gnu::always_inline]] Visit(ThreadContext* context, const void* executor) noexcept
-      : context_(context) {
-    if (context_ != nullptr) [[likely]] {
-      context_->visiting_.store(executor, relaxed);
-    } else {
-      strangers.fetch_add(1);
-    }
-  }
-  Visit(const Visit&) = delete;
-  Visit& operator=(const Visit&) = delete;
-  [[gnu::always_inline]] ~Visit() {
-    if (context_ != nullptr) [[likely]] {
-      context_->visiting_.store(nullptr, releasing);  // Pairs with the load in wait_for_none().
-    } else {
-      strangers.fetch_sub(1);
-    }
-  }
-
-  static void wait_for_none(const void* executor) noexcept;
-
- private:
-  // Visitors that could not get a context.
-  static inline constinit Atomic<int> strangers;
-
-  ThreadContext* context_;
 };
 
 }  // namespace bulkhead::detail

@@ -78,14 +78,6 @@ class Ring {
     return read_tail(index, tail);
   }
 
-  /// When submitters take turns, the tail's index and then its cell are two cache misses in a row.
-  /// The tail is mostly just past one's own last cell, so this overlaps them.
-  [[gnu::always_inline]] void prefetch_tail(const void*& last_cell) const noexcept {
-    claim_lines(&tail_hint_, 1);
-    claim_lines(last_cell, 2);
-    last_cell = &cells_[tail_hint()];
-  }
-
   /// Roughly how many entries lie from `position` on. It touches no cell.
   [[nodiscard]] std::size_t rough_length(std::uint64_t position) const noexcept {
     return (tail_hint() - position) & mask_;

@@ -33,7 +33,6 @@ class Deference {
   Nanos last_loss_ = 0;
 };
 
-// Any other model may lock or allocate on a thread's first use.
-[[gnu::tls_model("initial-exec")]] inline constinit thread_local Deference callers_deference;
+inline constinit thread_local Deference callers_deference;
 
 }  // namespace bulkhead::detail

@@ -102,4 +102,4 @@ replace(shutdown_races_a_submission change_terms_without_interrupting queue/back
   "queue_.ring_.interrupt()" "void()")
 replace(drain_waits_for_follow_ups drain_in_one_pass executor/quiet.cpp "total == previous" true)
 replace(destruction_races_the_last_calls free_under_a_visitor lane/lane_core.cpp
-  "Visit::wait_for_none(this)" "void()")
+  "HazardPointer::wait_for_none(this)" "void()")

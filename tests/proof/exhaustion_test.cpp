@@ -1,6 +1,6 @@
 // Each allocation and each thread creation fails in turn, and nothing is leaked or lost.
 
-#include "memory/lasting.hpp"
+#include "memory/permanent.hpp"
 
 #include <sys/mman.h>
 
@@ -199,9 +199,9 @@ std::atomic<std::size_t>* shortfall = nullptr;
 
 // The pool keeps what it has for good, so each life needs a process whose pool is new.
 [[noreturn]] void live_on_the_end_of_a_chunk(std::size_t bytes_left, bool lasts) {
-  detail::allocate_lasting(1);
+  detail::allocate_permanent(1);
   while (asked_of_chunk() + bytes_left < chunk_bytes) {
-    detail::allocate_lasting(
+    detail::allocate_permanent(
         std::min(chunk_bytes / 4, chunk_bytes - asked_of_chunk() - bytes_left));
   }
   *shortfall = 0;

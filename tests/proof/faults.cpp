@@ -17,7 +17,7 @@ namespace {
 constexpr auto unordered = std::memory_order_relaxed;
 std::atomic<bool> is_short = false;
 std::atomic<Resource> scarce;
-std::atomic<bool> is_lasting;
+std::atomic<bool> fails_repeatedly;
 std::atomic<int> requests_to_go;
 std::atomic<std::int64_t> blocks;
 std::atomic<void*> mapped;
@@ -28,7 +28,7 @@ bool must_fail(Resource resource) {
     return false;
   }
   const int to_go = requests_to_go.fetch_sub(1, unordered);
-  return to_go == 0 || (to_go < 0 && is_lasting.load(unordered));
+  return to_go == 0 || (to_go < 0 && fails_repeatedly.load(unordered));
 }
 
 void* take_block(std::size_t size, std::size_t alignment) noexcept {
@@ -57,7 +57,7 @@ void* ask_tbb(const char* symbol, std::size_t size) {
 
 void begin_shortage(Resource resource, int first, bool lasts) {
   scarce = resource;
-  is_lasting = lasts;
+  fails_repeatedly = lasts;
   requests_to_go = first;
   is_short = true;
 }

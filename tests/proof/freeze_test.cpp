@@ -1,7 +1,7 @@
 // The lock-free promise, with threads stopped by a signal at whatever instruction they have
 // reached.
 
-#include "memory/lasting.hpp"
+#include "memory/permanent.hpp"
 
 #include <algorithm>
 #include <array>
@@ -155,12 +155,12 @@ TEST(FrozenSubmitter, DoesNotMakeTheRecordPoolGrow) {
   EXPECT_TRUE(freezer.freeze(freezes / 4, [&](int /*round*/) {
     churn_records();
     churn_records();
-    // Lasting memory is handed out in order, so any that the pool took would lie between these.
-    auto* before = static_cast<std::byte*>(detail::allocate_lasting(1));
+    // Permanent memory is handed out in order, so any that the pool took would lie between these.
+    auto* before = static_cast<std::byte*>(detail::allocate_permanent(1));
     for (int round = 0; round < 40; ++round) {
       churn_records();
     }
-    gaps += detail::allocate_lasting(1) == before + detail::cache_line ? 0 : 1;
+    gaps += detail::allocate_permanent(1) == before + detail::cache_line ? 0 : 1;
     return gaps <= 1;  // These two may also straddle the end of a chunk.
   }));
 }

@@ -1,7 +1,7 @@
 // Stands in for the parts of the library that only talk to Linux.
 
 #include "checker/checker.hpp"
-#include "memory/lasting.hpp"
+#include "memory/permanent.hpp"
 #include "platform/scheduling.hpp"
 
 #include <bulkhead/options.hpp>
@@ -18,7 +18,7 @@ int available_cpus() { return 4; }
 
 namespace detail {
 
-void* allocate_lasting(std::size_t bytes) noexcept { return model::allocate(bytes); }
+void* allocate_permanent(std::size_t bytes) noexcept { return model::allocate(bytes); }
 
 bool set_slice(Nanos /*slice*/) noexcept { return true; }
 Nanos thread_cpu_time() noexcept { return 0; }

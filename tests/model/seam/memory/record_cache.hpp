@@ -20,7 +20,7 @@ class RecordCache {
                    "a record was freed twice");
     std::memset(record, model::poison, lines * cache_line);
   }
-  static void put_aside(void* record, std::size_t lines) noexcept { put(record, lines); }
+  static void put_uncached(void* record, std::size_t lines) noexcept { put(record, lines); }
 };
 
 }  // namespace bulkhead::detail

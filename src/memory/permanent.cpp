@@ -1,4 +1,4 @@
-#include "memory/lasting.hpp"
+#include "memory/permanent.hpp"
 
 #include "platform/sync.hpp"
 
@@ -25,7 +25,7 @@ void* map(std::size_t bytes) noexcept {
 
 }  // namespace
 
-void* allocate_lasting(std::size_t bytes) noexcept {
+void* allocate_permanent(std::size_t bytes) noexcept {
   bytes = lines_for(bytes) * cache_line;
   if (bytes > chunk_bytes / 4) {
     return map(bytes);
