@@ -1,17 +1,21 @@
 find_package(benchmark REQUIRED)
 find_package(TBB 2021 REQUIRED)
 find_package(ConcurrentQueue REQUIRED)
+find_package(fmt 9 REQUIRED)
+find_package(nlohmann_json 3.9 REQUIRED)
 
 bulkhead_add_program(bulkhead_bench
   SOURCES
     main.cpp
-    harness/chart.cpp
     harness/measure.cpp
-    harness/report.cpp
-    harness/runner.cpp
     harness/tally.cpp
+    report/chart.cpp
+    report/results.cpp
+    report/summary.cpp
+    report/tables.cpp
     contenders/asio.cpp
     contenders/contender.cpp
+    contenders/event_loop.cpp
     contenders/folly.cpp
     contenders/ours.cpp
     contenders/taskflow.cpp
@@ -21,15 +25,14 @@ bulkhead_add_program(bulkhead_bench
     rows/bursts.cpp
     rows/counters.cpp
     rows/handoff.cpp
-    rows/isolation.cpp
     rows/limits.cpp
     rows/memory.cpp
-    rows/rows.cpp
-    rows/sweep.cpp
+    rows/quiet.cpp
+    rows/server.cpp
     rows/tenants.cpp
     rows/weights.cpp
-  LIBRARIES bulkhead::asio benchmark::benchmark TBB::tbb)
-target_include_directories(bulkhead_bench PRIVATE "${CMAKE_CURRENT_SOURCE_DIR}")
+  LIBRARIES bulkhead::asio benchmark::benchmark fmt::fmt nlohmann_json::nlohmann_json TBB::tbb)
+target_include_directories(bulkhead_bench PRIVATE . ../tools)
 target_include_directories(bulkhead_bench SYSTEM PRIVATE "${ConcurrentQueue_INCLUDE_DIR}")
 
 # Each contender is a unit of its own, because GCC stops inlining in a large one. A linter is
@@ -38,10 +41,10 @@ if(CMAKE_UNITY_BUILD)
   set_target_properties(bulkhead_bench PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
 else()
   set_target_properties(bulkhead_bench PROPERTIES UNITY_BUILD_MODE GROUP)
-  file(GLOB harness_sources harness/*.cpp)
-  file(GLOB row_sources rows/*.cpp)
+  file(GLOB report_sources report/*.cpp)
+  file(GLOB row_sources harness/*.cpp rows/*.cpp)
   list(FILTER row_sources EXCLUDE REGEX "/async.cpp$")
-  set_source_files_properties(main.cpp ${harness_sources} PROPERTIES UNITY_GROUP harness)
+  set_source_files_properties(main.cpp ${report_sources} PROPERTIES UNITY_GROUP report)
   set_source_files_properties(${row_sources} contenders/contender.cpp PROPERTIES UNITY_GROUP rows)
 endif()
 

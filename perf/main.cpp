@@ -1,18 +1,13 @@
-#include "contenders/contender.hpp"
-#include "harness/report.hpp"
-#include "harness/runner.hpp"
+#include "report/report.hpp"
 #include "rows/rows.hpp"
 
-#include <benchmark/benchmark.h>
 #include <getopt.h>
-#include <regex.h>
-#include <bulkhead/options.hpp>
 
 #include <algorithm>
 #include <charconv>
 #include <fstream>
 #include <iostream>
-#include <set>
+#include <iterator>
 #include <sstream>
 #include <stdexcept>
 #include <string_view>
@@ -20,183 +15,152 @@
 namespace perf {
 namespace {
 
-constexpr const char* usage = R"(Usage: tools/bench [OPTION]... [REGEX]...
+constexpr const char* usage = R"(Usage: tools/bench [OPTION]...
 
-Prints a Markdown table of bulkhead's ratio to the best peer. Above 1 is a win. With a REGEX, runs
-only the rows whose names match one, such as '^post/' or 'trickle|run'.
+Runs the benchmarks, and prints Markdown tables of bulkhead against its peers. A benchmark's name is
+GROUP/ROW/CONTENDER/, such as server/4x4,20k,10us,busy/mutex/.
 
-  -p, --peers A,B      run only these peers, or 'none'
-  -r, --repetitions N  take medians over N runs (5)
-  -t, --time MS        time each run for this long (50); latency rows take a multiple of it
-  -d, --detail         also show every contender's median and range
-      --chart FILE     write an SVG chart of the headline rows
-      --smoke          only check that the rows still run, once each and at a small size
-  -l, --list           list the rows and the peers
-  -h, --help
+  --window=MS     how long the arrivals of a server load last (200)
+  --smoke         only check that the benchmarks still run, once each and at a small size
+  --from=FILE     run nothing, and report on a file that --benchmark_out saved
+  --page=FILE     replace the tables of the groups that ran in this Markdown page
+  --chart=FILE    write an SVG chart of the headline rows
+
+All of Google Benchmark's flags work. The usual ones, and their defaults here:
+
+  --benchmark_filter=REGEX          such as '^server/.*/(bulkhead|mutex)/'
+  --benchmark_list_tests
+  --benchmark_repetitions=5
+  --benchmark_min_time=0.03         seconds, for the rows that --window does not size
+  --benchmark_enable_random_interleaving=true
+  --benchmark_out=FILE              save every repetition as JSON
+  --benchmark_format=console|json   print every contender and repetition, in place of the tables
 
 folly and Taskflow are peers too if CMAKE_PREFIX_PATH leads to them. From conda-forge, install the
 packages folly, taskflow, libboost-devel, liblzma-devel and zlib into a folder, and name that.
 
-Google Benchmark's --benchmark_out=FILE saves the readings of every run.
-The exit status is 1 if a trial failed to run, and 2 for bad usage. A missed target is no error.
+The exit status is 1 if a benchmark failed, and 2 for bad usage.
 )";
 
-struct Request {
-  std::vector<std::string> patterns;
-  std::set<std::string> peers;  // Empty means all.
-  Effort effort;
-  int repetitions = 5;
+struct Flags {
+  std::string from;
+  std::string page;
   std::string chart;
-  bool detail = false;
-  bool list = false;
-  bool help = false;
+  std::string memory_probe;  ///< The memory rows start this program again, with this flag.
+  bool wants_tables = true;
 };
 
-int positive(std::string_view flag, std::string_view text) {
+std::chrono::milliseconds window_from(std::string_view text) {
   int value = 0;
   const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
   if (error != std::errc() || end != text.end() || value < 1) {
-    throw std::invalid_argument(std::string(flag) + " takes a whole number above 0, not '" +
-                                std::string(text) + "'");
+    throw std::invalid_argument("--window takes a whole number above 0, not '" + std::string(text) +
+                                "'");
   }
-  return value;
+  return std::chrono::milliseconds(value);
 }
 
-std::set<std::string> peers_named(const std::string& list) {
-  std::set<std::string> names;
-  std::istringstream stream(list);
-  for (std::string name; std::getline(stream, name, ',');) {
-    if (name != "none" && std::ranges::count(peers(), name, &Contender::name) == 0) {
-      throw std::invalid_argument("this build has no peer '" + name + "'; see --list");
-    }
-    names.insert(name);
-  }
-  return names;
-}
-
-Request parse(int argc, char** argv) {
-  const std::array<option, 9> flags{{{"peers", required_argument, nullptr, 'p'},
-                                     {"repetitions", required_argument, nullptr, 'r'},
-                                     {"time", required_argument, nullptr, 't'},
-                                     {"detail", no_argument, nullptr, 'd'},
-                                     {"chart", required_argument, nullptr, 'c'},
-                                     {"smoke", no_argument, nullptr, 's'},
-                                     {"list", no_argument, nullptr, 'l'},
-                                     {"help", no_argument, nullptr, 'h'},
-                                     {}}};
-  Request request;
-  // NOLINTNEXTLINE(concurrency-mt-unsafe): this process never has a second thread.
-  for (int flag = 0; (flag = getopt_long(argc, argv, "p:r:t:dlh", flags.data(), nullptr)) != -1;) {
-    switch (flag) {
-      case 'p':
-        request.peers = peers_named(optarg);
-        break;
-      case 'r':
-        request.repetitions = positive("--repetitions", optarg);
-        break;
-      case 't':
-        request.effort.time = std::chrono::milliseconds(positive("--time", optarg));
-        break;
-      case 'd':
-        request.detail = true;
-        break;
-      case 'c':
-        request.chart = optarg;
-        break;
-      case 's':
-        request.effort = {std::chrono::milliseconds(1), true};
-        request.repetitions = 1;
-        break;
-      case 'l':
-        request.list = true;
-        break;
-      case 'h':
-        request.help = true;
-        break;
-      default:
-        throw std::invalid_argument("see --help");
-    }
-  }
-  request.patterns.assign(argv + optind, argv + argc);
-  if (request.effort.smoke && !request.chart.empty()) {
-    throw std::invalid_argument("a --smoke run has no figures for a --chart");
-  }
-  return request;
-}
-
-bool matches(const std::string& pattern, const std::string& name) {
-  regex_t regex{};
-  if (regcomp(&regex, pattern.c_str(), REG_EXTENDED | REG_NOSUB) != 0) {
-    throw std::invalid_argument("'" + pattern + "' is not a regular expression");
-  }
-  const bool found = regexec(&regex, name.c_str(), 0, nullptr, 0) == 0;
-  regfree(&regex);
-  return found;
-}
-
-std::vector<Row> select(const Suite& suite, const Request& request) {
-  const auto is_left_out = [&](const Series& series) {
-    return series.is_peer && !request.peers.empty() && !request.peers.contains(series.label);
+/// Gives Google Benchmark its flags, after our defaults for them, and returns the others.
+Flags parse_flags(std::vector<std::string> words) {
+  const auto has = [&](std::string_view flag) {
+    return std::ranges::any_of(words, [flag](const auto& word) { return word.starts_with(flag); });
   };
-  std::vector<Row> rows;
-  for (Row row : suite.rows) {
-    const auto names_it = [&](const std::string& pattern) { return matches(pattern, row.name); };
-    if (request.patterns.empty() || std::ranges::any_of(request.patterns, names_it)) {
-      std::erase_if(row.references, is_left_out);
-      std::erase_if(row.ranked_by, is_left_out);
-      rows.push_back(std::move(row));
+  Flags flags;
+  flags.wants_tables = !has("--benchmark_format") && !has("--benchmark_list_tests");
+  const bool smoke = has("--smoke");
+  words.insert(words.begin() + 1,
+               {smoke ? "--benchmark_repetitions=1" : "--benchmark_repetitions=5",
+                smoke ? "--benchmark_min_time=1e-9" : "--benchmark_min_time=0.03",
+                "--benchmark_enable_random_interleaving=true"});
+  // Google Benchmark keeps a pointer to the program's name.
+  static std::vector<std::string> kept = std::move(words);
+  std::vector<char*> argv(kept.size() + 1);
+  std::ranges::transform(kept, argv.begin(), [](std::string& word) { return word.data(); });
+  auto argc = static_cast<int>(kept.size());
+  benchmark::Initialize(&argc, argv.data(), [] { std::cout << usage; });
+
+  const std::array<option, 7> options{{{"window", required_argument, nullptr, 'w'},
+                                       {"smoke", no_argument, nullptr, 's'},
+                                       {"from", required_argument, nullptr, 'f'},
+                                       {"page", required_argument, nullptr, 'p'},
+                                       {"chart", required_argument, nullptr, 'c'},
+                                       {"memory-probe", required_argument, nullptr, 'm'},
+                                       {}}};
+  const std::map<int, std::string*> texts{
+      {'f', &flags.from}, {'p', &flags.page}, {'c', &flags.chart}, {'m', &flags.memory_probe}};
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): no other thread has started.
+  for (int flag = 0; (flag = getopt_long(argc, argv.data(), "", options.data(), nullptr)) != -1;) {
+    if (flag == 'w') {
+      effort.window = window_from(optarg);
+    } else if (flag == 's') {
+      effort = {std::chrono::milliseconds(2), true};
+    } else {
+      require(texts.contains(flag), "see --help");
+      *texts.at(flag) = optarg;
     }
   }
-  if (rows.empty()) {
-    throw std::invalid_argument("no row matches; see --list");
-  }
-  return rows;
+  require(optind == argc, "pick benchmarks with --benchmark_filter=REGEX; see --help");
+  require((flags.wants_tables && !effort.smoke) || (flags.from + flags.page + flags.chart).empty(),
+          "--from, --page and --chart go with neither --smoke, a list nor --benchmark_format");
+  return flags;
 }
 
-void write_conditions(const Request& request) {
-  std::cout << "\nRepetitions: " << request.repetitions << " of "
-            << request.effort.time / std::chrono::milliseconds(1)
-            << " ms. CPUs: " << bulkhead::available_cpus() << ". Peers:";
-  for (const Contender& peer : peers()) {
-    if (request.peers.empty() || request.peers.contains(peer.name)) {
-      std::cout << ' ' << peer.name;
-    }
-  }
-  std::cout << (request.peers == std::set<std::string>{"none"} ? " none.\n" : ".\n");
+std::string read_file(const std::string& path) {
+  std::ifstream file(path);
+  require(file.is_open(), ("cannot read " + path).c_str());
+  return {std::istreambuf_iterator(file), {}};
 }
 
-int run(const Request& request) {
-  if (request.help) {
-    std::cout << usage;
-    return 0;
+void write_file(const std::string& path, const std::string& text, std::ios::openmode mode = {}) {
+  std::ofstream file(path, mode);
+  require((file << text).flush().good(), ("cannot write " + path).c_str());
+}
+
+/// Runs the benchmarks that the filter picks. `display` may be null, for Google Benchmark's own.
+void run_benchmarks(benchmark::BenchmarkReporter* display) {
+  for (const auto add_rows :
+       {add_server_rows, add_quiet_rows, add_burst_rows, add_handoff_rows, add_async_rows,
+        add_tenant_rows, add_limit_rows, add_weight_rows, add_counter_rows, add_memory_rows}) {
+    add_rows();
   }
-  const Suite suite = all_rows();
-  const std::vector<Row> rows = select(suite, request);
-  if (request.list) {
-    for (const Row& row : rows) {
-      std::cout << row.name << '\n';
-    }
-    write_conditions(request);
-    return 0;
+  benchmark::AddCustomContext("window_ms",
+                              std::to_string(effort.window / std::chrono::milliseconds(1)));
+  require(benchmark::RunSpecifiedBenchmarks(display) != 0, "see --benchmark_list_tests");
+}
+
+std::string run_for_json() {
+  std::ostringstream json;
+  benchmark::JSONReporter reporter;
+  reporter.SetOutputStream(&json);
+  run_benchmarks(&reporter);
+  return json.str();
+}
+
+void report(const Flags& flags) {
+  // A bad path shows before the run, and not after it.
+  if (!flags.page.empty()) {
+    read_file(flags.page);
   }
-  // Found out before the run, and without emptying the last chart.
-  if (!request.chart.empty() && !std::ofstream(request.chart, std::ios::app)) {
-    throw std::invalid_argument("cannot write " + request.chart);
+  if (!flags.chart.empty()) {
+    write_file(flags.chart, "", std::ios::app);
   }
-  const auto verdicts = judge(suite, rows, run_trials(rows, request.effort, request.repetitions));
-  const auto failures = std::ranges::count_if(verdicts, &Verdict::failed);
-  if (request.effort.smoke) {  // Its figures would only mislead.
-    std::cout << rows.size() << " rows, of which " << failures << " failed to run.\n";
-  } else {
-    write_table(std::cout, verdicts, request.detail);
+  const Results results =
+      parse_results(flags.from.empty() ? run_for_json() : read_file(flags.from));
+  std::vector<Section> sections = group_tables(results);
+  std::ranges::move(summary_tables(results), std::back_inserter(sections));
+  if (effort.smoke) {  // Its figures would only mislead.
+    std::cout << results.rows.size() << " rows ran.\n";
+    return;
   }
-  write_conditions(request);
-  if (!request.chart.empty()) {
-    std::ofstream file(request.chart);
-    write_chart(file, verdicts);
-    require(file.flush().good(), "cannot write the chart");
+  for (const Section& section : sections) {
+    std::cout << section.markdown << '\n';
   }
-  return failures == 0 ? 0 : 1;
+  if (!flags.page.empty()) {
+    write_file(flags.page, with_sections(read_file(flags.page), sections));
+  }
+  if (!flags.chart.empty()) {
+    write_file(flags.chart, chart(results));
+  }
 }
 
 }  // namespace
@@ -204,8 +168,15 @@ int run(const Request& request) {
 
 int main(int argc, char** argv) {
   try {
-    benchmark::Initialize(&argc, argv, [] { std::cout << perf::usage; });
-    return perf::run(perf::parse(argc, argv));
+    const perf::Flags flags = perf::parse_flags({argv, argv + argc});
+    if (!flags.memory_probe.empty()) {
+      std::cout << perf::probe_memory(flags.memory_probe) << '\n';
+    } else if (flags.wants_tables) {
+      perf::report(flags);
+    } else {
+      perf::run_benchmarks(nullptr);
+    }
+    return 0;
   } catch (const std::exception& error) {
     std::cerr << "bench: " << error.what() << '\n';
     return 2;

@@ -30,6 +30,10 @@ class Strands : public Pools {
 
   void post(std::size_t lane, Job job) final { asio::post(strands_[lane], std::move(job)); }
 
+  Client client(Call /*call*/, std::size_t /*submitter*/) override {
+    throw std::logic_error("strands have no server row");
+  }
+
   void submit(const Burst& burst) override {
     require(burst.feature == Feature::plain, "strands take only plain bursts");
     burst.each([this](std::size_t lane, std::size_t, Tick tick) {
@@ -46,6 +50,6 @@ class Strands : public Pools {
 }  // namespace
 
 Contender asio_peer() { return contender<ByHand<AsioPool>>("asio"); }
-Contender strand_peer() { return contender<Strands>("asio"); }
+Contender strand_peer() { return contender<Strands>("asio-strands"); }
 
 }  // namespace perf

@@ -1,8 +1,10 @@
 #pragma once
 
 #include "contenders/contender.hpp"
+#include "contenders/event_loop.hpp"
 #include "contenders/limiter.hpp"
 
+#include <deque>
 #include <future>
 #include <limits>
 #include <stdexcept>
@@ -33,6 +35,41 @@ class ByHand : public Pools {
   }
 
   void post(std::size_t lane, Job job) override { pools_[lane]->post(any_thread, std::move(job)); }
+
+  Client client(Call call, std::size_t submitter) override {
+    const auto post = [this, submitter](std::size_t lane, auto task) {
+      pools_[lane]->post(submitter, std::move(task));
+    };
+    switch (call) {
+      case Call::post:
+        break;
+      case Call::key:
+        return {[this, post](Request& request) {
+          post(Pools::lane_of(request.connection->key, pools_.size()), Serve{&request});
+        }};
+      case Call::deadline_and_stop:
+        return {[post](Request& request) {
+          post(request.lane, [&request, stop = request.connection->stop.get_token()] {
+            if (!stop.stop_requested() && Clock::now() < request.deadline()) {
+              Serve{&request}();
+            }
+          });
+        }};
+      case Call::future:
+        return client_with_futures(post);
+      case Call::async_run: {
+        const auto loop = std::make_shared<EventLoop>();
+        return {[post, loop](Request& request) {
+                  post(request.lane, [&request, home = loop.get()] {
+                    Serve{&request}();
+                    home->reply();
+                  });
+                },
+                [loop] { return loop->poll(); }};
+      }
+    }
+    return {[post](Request& request) { post(request.lane, Serve{&request}); }};
+  }
 
   void submit(const Burst& burst) override {
     switch (burst.feature) {
@@ -119,6 +156,29 @@ class ByHand : public Pools {
       }
     }
   };
+
+  template <class Post>
+  static Client client_with_futures(Post post) {
+    struct Pending {
+      std::promise<void> promise;
+      std::future<void> future = promise.get_future();
+    };
+    const auto pending = std::make_shared<std::deque<Pending>>();
+    const auto take = [](Pending& oldest) {
+      const bool ready = oldest.future.wait_for(Nanoseconds()) == std::future_status::ready;
+      if (ready) {
+        oldest.future.get();
+      }
+      return ready;
+    };
+    return {[post, pending](Request& request) {
+              post(request.lane, [&request, promise = &pending->emplace_back().promise] {
+                Serve{&request}();
+                std::promise<void>(std::move(*promise)).set_value();
+              });
+            },
+            [pending, take] { return take_ready(*pending, take); }};
+  }
 
   template <class Make>
   void post_each(const Burst& burst, Make make) {

@@ -12,8 +12,8 @@ int Pools::increment(int value) {
   return result.get();
 }
 
-std::vector<Contender> peers() {
-  std::vector<Contender> all{moodycamel_peer(), tbb_peer(), asio_peer(), mutex_peer()};
+std::vector<Contender> contenders() {
+  std::vector<Contender> all{ours(), moodycamel_peer(), tbb_peer(), asio_peer(), mutex_peer()};
 #ifdef BULKHEAD_PERF_FOLLY
   all.push_back(folly_peer());
 #endif

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "harness/request.hpp"
 #include "harness/tally.hpp"
 
 #include <algorithm>
@@ -95,6 +96,26 @@ struct BigTick {
   void operator()() const { tick(); }
 };
 
+/// How a server submits a request. A peer does the same job by hand.
+enum class Call { post, key, deadline_and_stop, future, async_run };
+
+/// One I/O thread's way into the lanes.
+struct Client {
+  std::function<void(Request&)> send;
+  /// Takes the results that are ready, and returns how many. Empty if the call has no result.
+  std::function<std::size_t()> collect{};
+};
+
+/// Removes the futures at the front of `pending` for as long as `take` finds them ready.
+template <class Futures, class Take>
+std::size_t take_ready(Futures& pending, Take take) {
+  std::size_t taken = 0;
+  for (; !pending.empty() && take(pending.front()); pending.pop_front()) {
+    ++taken;
+  }
+  return taken;
+}
+
 /// A contender's running lanes. The loop over a burst is its own, so no task pays a virtual call.
 class Pools {
  public:
@@ -103,8 +124,9 @@ class Pools {
   Pools& operator=(const Pools&) = delete;
   virtual ~Pools() = default;
 
-  /// From any thread. The lane must have room.
+  /// From any thread. It tries again while the lane is full.
   virtual void post(std::size_t lane, Job job) = 0;
+  virtual Client client(Call call, std::size_t submitter) = 0;
   /// Returns when all is submitted. Futures are also waited for.
   virtual void submit(const Burst& burst) = 0;
   /// Has lane 0 add one, and waits on a future for the result. Peers use `std::promise`.
@@ -136,7 +158,7 @@ Contender strand_peer();
 Contender folly_peer();
 Contender taskflow_peer();
 
-/// The peers of this build that have one pool for each lane.
-std::vector<Contender> peers();
+/// bulkhead, and then the peers of this build that have one pool for each lane.
+std::vector<Contender> contenders();
 
 }  // namespace perf

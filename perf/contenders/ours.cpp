@@ -1,7 +1,9 @@
 #include "contenders/contender.hpp"
+#include "contenders/event_loop.hpp"
 
 #include <bulkhead/bulkhead.hpp>
 
+#include <deque>
 #include <iterator>
 #include <optional>
 #include <ranges>
@@ -40,6 +42,14 @@ bool accepted(bulkhead::Admission admission) {
   return static_cast<bool>(admission);
 }
 
+/// Calls `post` until the lane has room.
+template <class Post>
+void until_accepted(Post post) {
+  while (!accepted(post())) {
+    std::this_thread::yield();
+  }
+}
+
 class Lanes : public Pools {
  public:
   explicit Lanes(const Layout& layout) : executor_(options_for(layout)) {
@@ -53,7 +63,35 @@ class Lanes : public Pools {
   ~Lanes() override { executor_.drain(); }
 
   void post(std::size_t lane, Job job) override {
-    require(accepted(lanes_[lane].post(std::move(job))), "the lane is full");
+    until_accepted([&] { return lanes_[lane].post(std::move(job)); });  // A refusal keeps `job`.
+  }
+
+  Client client(Call call, std::size_t /*submitter*/) override {
+    switch (call) {
+      case Call::post:
+        break;
+      case Call::key:
+        return {[this](Request& request) {
+          until_accepted([&] { return executor_.post(request.connection->key, Serve{&request}); });
+        }};
+      case Call::deadline_and_stop:
+        return {[this](Request& request) {
+          const bulkhead::TaskOptions limits{.stop = request.connection->stop.get_token(),
+                                             .deadline = request.deadline()};
+          until_accepted([&] { return lanes_[request.lane].post(Serve{&request}, limits); });
+        }};
+      case Call::future:
+        return client_with_futures();
+      case Call::async_run: {
+        const auto loop = std::make_shared<EventLoop>();
+        return {
+            [this, loop](Request& request) { loop->async_run(lanes_[request.lane], {&request}); },
+            [loop] { return loop->poll(); }};
+      }
+    }
+    return {[this](Request& request) {
+      until_accepted([&] { return lanes_[request.lane].post(Serve{&request}); });
+    }};
   }
 
   int increment(int value) override {
@@ -103,6 +141,21 @@ class Lanes : public Pools {
   }
 
  private:
+  Client client_with_futures() {
+    const auto pending = std::make_shared<std::deque<bulkhead::Future<void>>>();
+    const auto take = [](bulkhead::Future<void>& oldest) {
+      const bool ready = oldest.ready();
+      if (ready) {
+        oldest.get();
+      }
+      return ready;
+    };
+    return {[this, pending](Request& request) {
+              pending->push_back(lanes_[request.lane].run(Serve{&request}));
+            },
+            [pending, take] { return take_ready(*pending, take); }};
+  }
+
   template <class Task>
   void post_each(const Burst& burst) {
     burst.each([this](std::size_t lane, std::size_t, Tick tick) {
@@ -150,7 +203,7 @@ class Lanes : public Pools {
     });
   }
 
-  /// The lanes have room for every burst. A refusal would show as a trial that hangs.
+  /// The lanes have room for every burst. A refusal would show as a benchmark that hangs.
   void queue_for_permits(const Burst& burst) {
     burst.each([this](std::size_t lane, std::size_t, Tick tick) {
       permit_lanes_[lane].acquire().on_done(

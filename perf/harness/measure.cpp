@@ -1,63 +1,79 @@
 #include "harness/measure.hpp"
 
-#include <unistd.h>
+#include "harness/clock.hpp"
 
 #include <algorithm>
-#include <cmath>
-#include <fstream>
-#include <limits>
-#include <stdexcept>
+#include <atomic>
+#include <future>
+#include <iostream>
+#include <latch>
+#include <thread>
+#include <utility>
+#include <vector>
 
 namespace perf {
 
-std::chrono::nanoseconds cpu_time(clockid_t clock) {
-  timespec time{};
-  clock_gettime(clock, &time);
-  return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
-}
-
-double resident_bytes() {
-  double size = 0;
-  double resident = 0;
-  double file_backed = 0;
-  std::ifstream statm("/proc/self/statm");
-  require(static_cast<bool>(statm >> size >> resident >> file_backed), "cannot read statm");
-  return (resident - file_backed) * static_cast<double>(sysconf(_SC_PAGESIZE));
-}
-
-double quantile(std::vector<double> values, double q) {
-  std::ranges::sort(values);
-  const double rank = q * static_cast<double>(values.size() - 1);
-  const auto below = static_cast<std::size_t>(rank);
-  const std::size_t above = std::min(below + 1, values.size() - 1);
-  return std::lerp(values[below], values[above], rank - static_cast<double>(below));
-}
-
-[[gnu::noinline]] void compute(std::uint64_t steps) {
-  std::uint64_t value = steps;
-  for (std::uint64_t i = 0; i < steps; ++i) {
-    value = value * value + 1;
-    asm volatile("" : "+r"(value));
-  }
-}
-
-std::uint64_t steps_for(std::chrono::nanoseconds time) {
-  static const double ns_per_step = [] {
-    constexpr std::uint64_t steps = 100'000;
-    double fastest = std::numeric_limits<double>::max();
-    for (int attempt = 0; attempt < 50; ++attempt) {
-      const auto start = Clock::now();
-      compute(steps);
-      fastest = std::min(fastest, to_ns(Clock::now() - start));
+benchmark::internal::Benchmark* add(const std::string& name, std::function<void(State&)> run) {
+  return benchmark::RegisterBenchmark(name.c_str(), [name, run = std::move(run)](State& state) {
+    auto result = std::async(std::launch::async, run, std::ref(state));
+    try {
+      require(result.wait_for(std::chrono::minutes(2) + 20 * effort.window) ==
+                  std::future_status::ready,
+              "it hangs");
+      result.get();
+    } catch (const std::exception& error) {
+      // Its threads may still run, and would disturb every later benchmark.
+      std::cerr << "bench: " << name << " failed: " << error.what() << '\n';
+      std::_Exit(EXIT_FAILURE);
     }
-    return fastest / steps;
-  }();
-  return static_cast<std::uint64_t>(to_ns(time) / ns_per_step);
+  });
 }
 
-void require(bool holds, const char* otherwise) {
-  if (!holds) {
-    throw std::runtime_error(otherwise);
+void add_timed(const std::string& name, std::function<void(State&)> run) {
+  add(name, std::move(run))->UseRealTime()->MeasureProcessCPUTime();
+}
+
+benchmark::internal::Benchmark* add_figure(const std::string& name, const char* counter,
+                                           std::function<double()> measure) {
+  const auto run = [counter, measure = std::move(measure)](State& state) {
+    while (state.KeepRunning()) {
+      state.counters[counter] = measure();
+    }
+  };
+  return add(name, run)->Iterations(1)->MeasureProcessCPUTime()->Unit(benchmark::kMillisecond);
+}
+
+void warm_up(const std::function<void()>& step) {
+  const auto until = Clock::now() + effort.window / 25;
+  do {
+    step();
+  } while (Clock::now() < until);
+}
+
+void time_on_threads(State& state, int threads, std::int64_t batch,
+                     const std::function<void(int thread)>& step) {
+  const auto calls = std::max<std::int64_t>(threads, (state.max_iterations + batch - 1) / batch);
+  alignas(64) std::atomic<std::int64_t> calls_left = calls - threads;
+  std::latch warm(threads);
+  std::latch started(1);
+  std::latch finished(threads);
+  std::vector<std::jthread> callers;
+  callers.reserve(threads);
+  for (int thread = 0; thread < threads; ++thread) {
+    callers.emplace_back([&, thread] {
+      warm_up([&] { step(thread); });
+      warm.count_down();
+      started.wait();
+      do {
+        step(thread);
+      } while (calls_left-- > 0);
+      finished.count_down();
+    });
+  }
+  warm.wait();
+  while (state.KeepRunningBatch(calls * batch)) {
+    started.count_down();
+    finished.wait();
   }
 }
 

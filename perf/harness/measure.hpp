@@ -1,50 +1,54 @@
 #pragma once
 
-#include "harness/suite.hpp"
+#include <benchmark/benchmark.h>
 
 #include <chrono>
 #include <cstdint>
-#include <ctime>
-#include <vector>
+#include <functional>
+#include <string>
 
+// Registers benchmarks with Google Benchmark. A name is "group/row/contender".
 namespace perf {
 
-using Clock = std::chrono::steady_clock;
+using State = benchmark::State;
 
-inline double to_ns(std::chrono::nanoseconds time) { return static_cast<double>(time.count()); }
-inline double to_us(std::chrono::nanoseconds time) { return to_ns(time) / 1e3; }
+/// The size of the benchmarks whose length Google Benchmark does not choose.
+struct Effort {
+  /// How long the arrivals of a server load last. Other fixed lengths are multiples of it.
+  std::chrono::nanoseconds window = std::chrono::milliseconds(200);
+  bool smoke = false;
 
-std::chrono::nanoseconds cpu_time(clockid_t clock);
-double resident_bytes();
-/// `q` is from 0 to 1, and `values` is not empty.
-double quantile(std::vector<double> values, double q);
+  [[nodiscard]] int scaled(int count) const { return smoke ? count / 100 : count; }
+};
 
-/// Work is a count of dependent steps, not a span of time, so a preempted task still owes it all.
-void compute(std::uint64_t steps);
-/// The first call calibrates. Make it before any trial starts, so that all do the same work.
-std::uint64_t steps_for(std::chrono::nanoseconds time);
+/// Set from the flags, before any benchmark is registered.
+inline Effort effort;
 
-/// Throws if a trial did not do what it set out to measure.
-void require(bool holds, const char* otherwise);
+/// Registers `run`. Each run has a new thread, so it inherits no affinity and no thread-local
+/// cache.
+benchmark::internal::Benchmark* add(const std::string& name, std::function<void(State&)> run);
+/// A benchmark whose result is the wall time of an iteration.
+void add_timed(const std::string& name, std::function<void(State&)> run);
+/// A benchmark of one iteration, whose result is no wall time and so goes in `counter`.
+benchmark::internal::Benchmark* add_figure(const std::string& name, const char* counter,
+                                           std::function<double()> measure);
 
-/// Nanoseconds for each call of `step`, after a warm-up. It reads the clock once in `batch` calls.
+/// Calls `step` for long enough to start lazy threads and fill caches.
+void warm_up(const std::function<void()>& step);
+
+/// Each call of `step` is an iteration.
 template <class Step>
-double time_each(const Effort& effort, int batch, Step step) {
-  const auto run_for = [&](std::chrono::nanoseconds time) {
-    const auto start = Clock::now();
-    double calls = 0;
-    std::chrono::nanoseconds elapsed{};
-    do {
-      for (int i = 0; i < batch; ++i) {
-        step();
-      }
-      calls += batch;
-      elapsed = Clock::now() - start;
-    } while (elapsed < time);
-    return to_ns(elapsed) / calls;
-  };
-  run_for(effort.time / 4);
-  return run_for(effort.time);
+void time_each(State& state, Step step) {
+  warm_up(step);
+  for ([[maybe_unused]] const auto iteration : state) {
+    step();
+  }
 }
+
+/// Each call of `step(thread)` is `batch` iterations, and the threads share one budget of calls.
+/// Google Benchmark's own threads would each time a fixed share. With more threads than cores,
+/// the mean of those times is less than the time that the whole took.
+void time_on_threads(State& state, int threads, std::int64_t batch,
+                     const std::function<void(int thread)>& step);
 
 }  // namespace perf

@@ -4,6 +4,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <mutex>
+#include <set>
 #include <thread>
 
 namespace perf {
@@ -34,8 +36,24 @@ void Tally::wait() {
 }
 
 void Tally::enrol() {
-  this_worker = enrolled++;
-  require(this_worker < max_workers, "too many workers for a tally");
+  static std::mutex mutex;
+  static std::set<std::size_t> taken;
+  struct Enrolment {
+    Enrolment() {
+      const std::lock_guard lock(mutex);
+      for (this_worker = 0; !taken.insert(this_worker).second;) {
+        ++this_worker;
+      }
+      require(this_worker < max_workers, "too many workers for a tally");
+      enrolled = *taken.rbegin() + 1;
+    }
+    ~Enrolment() {
+      const std::lock_guard lock(mutex);
+      taken.erase(this_worker);
+      enrolled = taken.empty() ? 0 : *taken.rbegin() + 1;
+    }
+  };
+  thread_local const Enrolment enrolment;
 }
 
 void Tally::count_down() {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "harness/measure.hpp"
+#include "harness/clock.hpp"
 
 #include <atomic>
 #include <cstddef>
@@ -19,11 +19,11 @@ class Tally {
   /// What a task does. One pointer to it is the task's whole capture.
   struct Step {
     Tally* tally;
-    std::uint64_t work;
+    Nanoseconds work;
     bool counts_down;
 
     void take() const {
-      if (work != 0) {
+      if (work != Nanoseconds()) {
         compute(work);
       }
       tally->count();
@@ -33,7 +33,7 @@ class Tally {
     }
   };
 
-  explicit Tally(std::uint64_t work) : ordinary_{this, work, false}, last_{this, work, true} {}
+  explicit Tally(Nanoseconds work) : ordinary_{this, work, false}, last_{this, work, true} {}
   Tally(const Tally&) = delete;
   Tally& operator=(const Tally&) = delete;
 
@@ -60,10 +60,12 @@ class Tally {
     mine.store(mine.load(std::memory_order_relaxed) + 1, std::memory_order_release);
   }
 
+  /// Gives the calling thread a number that no living thread has.
   static void enrol();
   void count_down();
   [[nodiscard]] std::uint64_t counted() const;
 
+  // One more than the highest number that a living worker has.
   static inline std::atomic<std::size_t> enrolled{0};
   static inline thread_local std::size_t this_worker = max_workers;
 

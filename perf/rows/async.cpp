@@ -28,46 +28,41 @@ class Requests {
   /// `loop(start)` calls `start` where replies run, and returns when no request is left.
   Requests(Loop loop, Send send) : loop_(std::move(loop)), send_(send) {}
 
-  /// Nanoseconds for each round trip.
-  double run_for(std::chrono::nanoseconds time) {
+  void run(std::int64_t count) {
     constexpr int in_flight = 64;
-    const auto start = Clock::now();
-    until_ = start + time;
-    replies_ = 0;
-    ending_ = false;
+    unsent_ = count;
     loop_([this] {
       for (int i = 0; i < in_flight; ++i) {
         request();
       }
     });
-    return to_ns(Clock::now() - start) / replies_;
+    require(unsent_ == 0, "the loop ended early");
   }
 
  private:
   void request() {
-    send_(replies_, [this, expected = replies_ + 1](int result) {
+    if (unsent_ == 0) {
+      return;
+    }
+    const int value = static_cast<int>(--unsent_ % 1024);
+    send_(value, [this, expected = value + 1](int result) {
       require(result == expected, "a reply had the wrong value");
-      if (++replies_ % 256 == 0) {
-        ending_ = Clock::now() >= until_;
-      }
-      if (!ending_) {
-        request();
-      }
+      request();
     });
   }
 
   Loop loop_;
   Send send_;
-  Clock::time_point until_;
-  int replies_ = 0;
-  bool ending_ = false;
+  std::int64_t unsent_ = 0;
 };
 
 template <class Send>
-Readings time_requests(Loop loop, const Effort& effort, Send send) {
+void time_requests(Loop loop, State& state, Send send) {
   Requests requests(std::move(loop), send);
-  requests.run_for(effort.time / 4);
-  return {requests.run_for(effort.time)};
+  warm_up([&] { requests.run(1024); });
+  while (state.KeepRunningBatch(state.max_iterations)) {
+    requests.run(state.max_iterations);
+  }
 }
 
 Loop running(asio::io_context& context) {
@@ -78,11 +73,11 @@ Loop running(asio::io_context& context) {
   };
 }
 
-Readings time_async_run(const Effort& effort) {
+void time_async_run(State& state) {
   asio::io_context loop(1);
   const bulkhead::Executor executor({.partitions = 1});
   const bulkhead::Lane lane = executor.lane(0);
-  return time_requests(running(loop), effort, [&](int value, auto reply) {
+  time_requests(running(loop), state, [&](int value, auto reply) {
     const auto handler = [reply](const std::exception_ptr& /*error*/, int sum) { reply(sum); };
     bulkhead::asio::async_run(
         lane, [value] { return value + 1; }, asio::bind_executor(loop, handler));
@@ -90,17 +85,17 @@ Readings time_async_run(const Effort& effort) {
 }
 
 /// Each request keeps the loop alive, as `async_run` does.
-Readings time_asio_post(const Effort& effort) {
+void time_asio_post(State& state) {
   asio::io_context loop(1);
   asio::thread_pool pool(1);
-  return time_requests(running(loop), effort, [&](int value, auto reply) {
+  time_requests(running(loop), state, [&](int value, auto reply) {
     asio::post(pool, [work = asio::make_work_guard(loop), value, reply] {
       asio::post(work.get_executor(), [reply, sum = value + 1] { reply(sum); });
     });
   });
 }
 
-Readings time_completion_queue(const Effort& effort) {
+void time_completion_queue(State& state) {
   bulkhead::CompletionQueue completions;
   const bulkhead::Executor executor({.partitions = 1});
   const auto loop = [&](const Job& start) {
@@ -109,7 +104,7 @@ Readings time_completion_queue(const Effort& effort) {
       poll(&readable, 1, -1);
     }
   };
-  return time_requests(loop, effort, [&](int value, auto reply) {
+  time_requests(loop, state, [&](int value, auto reply) {
     completions.deliver(executor.run([value] { return value + 1; }),
                         [reply](bulkhead::Future<int> sum) { reply(sum.get()); });
   });
@@ -140,9 +135,9 @@ Loop running(const bulkhead::Executor& executor) {
   };
 }
 
-Readings time_co_await(const Effort& effort) {
+void time_co_await(State& state) {
   const bulkhead::Executor executor({.partitions = 1});
-  return time_requests(running(executor), effort, [&](int value, auto reply) {
+  time_requests(running(executor), state, [&](int value, auto reply) {
     await_sum(executor.run([value] { return value + 1; }), reply);
   });
 }
@@ -155,11 +150,11 @@ Detached await_sum_and_return(bulkhead::Future<int> future, const bulkhead::Lane
   co_await replied;
 }
 
-Readings time_co_await_across(const Effort& effort) {
+void time_co_await_across(State& state) {
   const bulkhead::Executor executor({.partitions = 2});
   const bulkhead::Lane home = executor.lane(0);
   const bulkhead::Lane away = executor.lane(1);
-  return time_requests(running(executor), effort, [&](int value, auto reply) {
+  time_requests(running(executor), state, [&](int value, auto reply) {
     await_sum_and_return(away.run([value] { return value + 1; }), home, reply);
   });
 }
@@ -188,18 +183,18 @@ Detached sum_on_pool(OnPool<Pool> pool, int value, Reply reply) {
   reply(value + 1);
 }
 
-Readings time_asio_co_await(const Effort& effort) {
+void time_asio_co_await(State& state) {
   asio::io_context worker(1);
-  return time_requests(running(worker), effort, [&](int value, auto reply) {
+  time_requests(running(worker), state, [&](int value, auto reply) {
     sum_on_pool<asio::io_context>({&worker}, value, reply);
   });
 }
 
 /// The very coroutine that Asio runs, with no future.
-Readings time_hop(const Effort& effort) {
+void time_hop(State& state) {
   const bulkhead::Executor executor({.partitions = 1});
   const bulkhead::Lane lane = executor.lane(0);
-  return time_requests(running(executor), effort, [&](int value, auto reply) {
+  time_requests(running(executor), state, [&](int value, auto reply) {
     sum_on_pool<const bulkhead::Lane>({&lane}, value, reply);
   });
 }
@@ -214,44 +209,26 @@ Detached sum_and_return(OnPool<asio::thread_pool> away, OnPool<asio::io_context>
   reply(sum);
 }
 
-Readings time_asio_co_await_across(const Effort& effort) {
+void time_asio_co_await_across(State& state) {
   asio::io_context home(1);
   asio::thread_pool away(1);
-  return time_requests(running(home), effort, [&](int value, auto reply) {
-    sum_and_return({&away}, {&home}, value, reply);
-  });
+  time_requests(running(home), state,
+                [&](int value, auto reply) { sum_and_return({&away}, {&home}, value, reply); });
 }
 
 }  // namespace
 
-void add_async_rows(Suite& suite) {
-  suite.rows.push_back({.name = "async/async_run there and back, 64 in flight",
-                        .unit = "ns",
-                        .ours = {ours().name, {"async_run", time_async_run}},
-                        .references = {{"asio", {"asio::post", time_asio_post}, 0, true}},
-                        .target = ratio_of(2),
-                        .headline = "Asio round trip, 64 in flight"});
-  suite.rows.push_back({.name = "async/CompletionQueue there and back, 64 in flight",
-                        .unit = "ns",
-                        .ours = {ours().name, {"CompletionQueue", time_completion_queue}},
-                        .references = {{"asio", {"asio::post", time_asio_post}, 0, true}},
-                        .target = level});
-  suite.rows.push_back({.name = "async/co_await, 64 in flight",
-                        .unit = "ns",
-                        .ours = {ours().name, {"co_await", time_co_await}},
-                        .references = {{"asio", {"asio co_await", time_asio_co_await}, 0, true}},
-                        .target = level});
-  suite.rows.push_back({.name = "async/co_await of a bare hop, 64 in flight",
-                        .unit = "ns",
-                        .ours = {ours().name, {"hop", time_hop}},
-                        .references = {{"asio", {"asio co_await", time_asio_co_await}, 0, true}},
-                        .target = level});
-  suite.rows.push_back(
-      {.name = "async/co_await on another lane and back, 64 in flight",
-       .unit = "ns",
-       .ours = {ours().name, {"co_await across", time_co_await_across}},
-       .references = {{"asio", {"asio co_await across", time_asio_co_await_across}, 0, true}},
-       .target = level});
+void add_async_rows() {
+  add_timed("async/async_run/bulkhead", time_async_run);
+  add_timed("async/async_run/asio", time_asio_post);
+  add_timed("async/CompletionQueue/bulkhead", time_completion_queue);
+  add_timed("async/CompletionQueue/asio", time_asio_post);
+  add_timed("async/co_await/bulkhead", time_co_await);
+  add_timed("async/co_await/asio", time_asio_co_await);
+  add_timed("async/co_await,bare-hop/bulkhead", time_hop);
+  add_timed("async/co_await,bare-hop/asio", time_asio_co_await);
+  add_timed("async/co_await,other-lane/bulkhead", time_co_await_across);
+  add_timed("async/co_await,other-lane/asio", time_asio_co_await_across);
 }
 
 }  // namespace perf

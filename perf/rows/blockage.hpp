@@ -1,7 +1,6 @@
 #pragma once
 
 #include "contenders/contender.hpp"
-#include "harness/measure.hpp"
 
 #include <bulkhead/bulkhead.hpp>
 

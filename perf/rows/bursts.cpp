@@ -1,24 +1,29 @@
-// Throughput: the method behind every row of bursts, and the rows on the four main shapes.
+// Throughput in bursts. Each shape was chosen before it was measured: add to them freely, but never
+// drop one because it loses.
 #include "rows/rows.hpp"
 
-#include <barrier>
+#include <fmt/format.h>
+
 #include <deque>
-#include <thread>
 #include <utility>
 
 namespace perf {
 namespace {
 
-std::string feature_text(Feature feature) {
-  constexpr std::array names{
-      "",           ", 256-byte capture", ", string keys", ", weight 2",      ", futures",
-      ", max_wait", ", deadline",         ", stop token",  ", nearly full",   ", from a task",
-      ", permits",  ", queued permits",   ", try_post",    ", wait_for_room", ", post_bulk"};
-  static_assert(names.size() == static_cast<std::size_t>(Feature::bulk) + 1);
-  return names[static_cast<std::size_t>(feature)];
+std::string name_of(const BurstLoad& load) {
+  constexpr std::array features{
+      "",          ",256-byte-capture", ",keys",     ",weight-2",      ",futures",
+      ",max_wait", ",deadline",         ",stop",     ",nearly-full",   ",from-a-task",
+      ",permits",  ",queued-permits",   ",try_post", ",wait_for_room", ",post_bulk"};
+  static_assert(features.size() == static_cast<std::size_t>(Feature::bulk) + 1);
+  return fmt::format(
+      "{}x{}x{},{}{}{}{}", load.shape.submitters, load.shape.lanes, load.shape.workers, load.burst,
+      features[static_cast<std::size_t>(load.feature)],
+      load.work.count() == 0 ? "" : fmt::format(",{}us", load.work.count()),
+      load.shared_workers == 0 ? "" : fmt::format(",{}-shared", load.shared_workers));
 }
 
-Layout layout_for(const Load& load) {
+Layout layout_for(const BurstLoad& load) {
   constexpr int nearly_full_capacity = 100;
   const Shape& shape = load.shape;
   Layout layout = shape.layout();
@@ -50,101 +55,75 @@ void submit_from_task(Pools& pools, const Burst& burst) {
   });
 }
 
-struct Lap {
-  double tasks = 0;
-  std::chrono::nanoseconds submitting{};
-  Clock::time_point start = Clock::now();
-  Clock::time_point end = start;
-};
-
-Lap repeat_for(Pools& pools, const Burst& burst, Clock::time_point until) {
-  Lap lap;
-  do {
-    if (burst.feature == Feature::nested) {
-      submit_from_task(pools, burst);
-    } else {
-      pools.submit(burst);
-    }
-    lap.submitting += Clock::now() - lap.end;
-    burst.tally->wait();
-    lap.tasks += static_cast<double>(burst.tasks);
-    lap.end = Clock::now();
-  } while (lap.end < until);
-  return lap;
-}
-
-Readings time_bursts(const Load& load, const Contender& contender, const Effort& effort) {
-  const auto submitters = static_cast<std::size_t>(load.shape.submitters);
+void time_bursts(State& state, const BurstLoad& load, const Contender& contender) {
   const auto lanes = static_cast<std::size_t>(load.shape.lanes);
-  const auto tasks =
-      static_cast<std::size_t>(effort.smoke ? std::min(load.burst, 256) : load.burst);
+  const int tasks = effort.smoke ? std::min(load.burst, 256) : load.burst;
   std::deque<Tally> tallies;
   const auto pools = contender.start(layout_for(load));
   const auto keys =
       load.feature == Feature::key ? keys_in_turn(*pools, lanes) : std::vector<std::string>();
-
-  Clock::time_point until;
-  auto phase_time = effort.time / 4;  // First the warm-up.
-  std::barrier phase(load.shape.submitters, [&]() noexcept {
-    until = Clock::now() + std::exchange(phase_time, effort.time);
+  const std::vector<std::stop_source> never_stopped(load.shape.submitters);
+  std::vector<Burst> bursts;
+  bursts.reserve(never_stopped.size());
+  for (const std::stop_source& source : never_stopped) {
+    bursts.push_back({load.feature, bursts.size(), static_cast<std::size_t>(tasks), lanes,
+                      &tallies.emplace_back(load.work), keys, source.get_token()});
+  }
+  time_on_threads(state, load.shape.submitters, tasks, [&](int submitter) {
+    const Burst& burst = bursts[submitter];
+    if (burst.feature == Feature::nested) {
+      submit_from_task(*pools, burst);
+    } else {
+      pools->submit(burst);
+    }
+    burst.tally->wait();
   });
-  std::vector<Lap> laps(submitters);
-  std::vector<std::jthread> threads;
-  for (std::size_t i = 0; i < submitters; ++i) {
-    threads.emplace_back([&, i, tally = &tallies.emplace_back(steps_for(load.work))] {
-      const std::stop_source never_stopped;
-      const Burst burst{load.feature, i, tasks, lanes, tally, keys, never_stopped.get_token()};
-      for (int pass = 0; pass < 2; ++pass) {
-        phase.arrive_and_wait();
-        laps[i] = repeat_for(*pools, burst, until);
-      }
-    });
-  }
-  threads.clear();
+}
 
-  Lap total = laps.back();
-  laps.pop_back();
-  for (const Lap& lap : laps) {
-    total = {total.tasks + lap.tasks, total.submitting + lap.submitting,
-             std::min(total.start, lap.start), std::max(total.end, lap.end)};
+void add_burst_group(const std::string& group, const std::vector<BurstLoad>& loads) {
+  for (const BurstLoad& load : loads) {
+    for (const Contender& contender : contenders()) {
+      add_bursts(group + '/' + name_of(load) + '/' + contender.name, load, contender);
+    }
   }
-  return {to_ns(total.end - total.start) / total.tasks, to_ns(total.submitting) / total.tasks};
 }
 
 }  // namespace
 
-std::string Load::text() const {
-  return shape.text() + ", bursts of " + std::to_string(burst) + feature_text(feature) +
-         (work.count() == 0 ? "" : ", " + std::to_string(work.count()) + " µs tasks") +
-         (shared_workers == 0 ? "" : ", " + std::to_string(shared_workers) + " shared workers");
+void add_bursts(const std::string& name, const BurstLoad& load, const Contender& contender) {
+  add_timed(name, [load, contender](State& state) { time_bursts(state, load, contender); });
 }
 
-Method bursts(const Load& load) {
-  return {load.text(), [load](const Contender& contender, const Effort& effort) {
-            return time_bursts(load, contender, effort);
-          }};
-}
+void add_burst_rows() {
+  using std::chrono_literals::operator""us;
+  add_burst_group("post", {{{1, 1, 1}}, {{1, 1, 4}}, {{1, 4, 1}}, {{4, 4, 2}}});
+  add_burst_group(
+      "sweep",
+      {{{1, 1, 1}, 100'000},  {{1, 1, 2}, 1000},    {{1, 1, 16}, 10'000},  {{1, 8, 2}, 1000},
+       {{1, 64, 1}, 100'000}, {{2, 2, 1}, 10'000},  {{2, 16, 4}, 10'000},  {{4, 1, 1}, 1000},
+       {{8, 2, 8}, 10'000},   {{16, 1, 4}, 1000},   {{16, 16, 1}, 10'000}, {{16, 64, 2}, 1000},
+       {{1, 12, 6}, 30'000},  {{3, 5, 3}, 2500},    {{6, 40, 1}, 5000},    {{12, 3, 2}, 1500},
+       {{1, 24, 2}, 6000},    {{2, 6, 12}, 20'000}, {{5, 1, 3}, 3000},     {{10, 32, 1}, 50'000}});
+  add_burst_group("short", {{{1, 4, 1}, 16}, {{1, 16, 1}, 64}, {{2, 8, 2}, 32}, {{8, 4, 4}, 64}});
+  add_burst_group("work", {{{1, 1, 4}, 10'000, Feature::plain, 1us},
+                           {{1, 1, 2}, 16, Feature::plain, 100us},
+                           {{2, 4, 4}, 64, Feature::plain, 100us}});
 
-void add_burst_rows(Suite& suite) {
-  suite.means.push_back({"post", ratio_of(3)});
-  for (const Shape& shape : {Shape{1, 1, 1}, Shape{1, 1, 4}, Shape{1, 4, 1}, Shape{4, 4, 2}}) {
-    Row row = against_peers("post/" + shape.text(), "ns", bursts({shape}), ratio_of(2));
-    row.mean = "post";
-    row.headline = "post, " + shape.text() + " (submitters, lanes, workers)";
-    suite.rows.push_back(row);
+  std::vector<BurstLoad> features{{.feature = Feature::max_wait}, {.feature = Feature::stop_token}};
+  for (const Feature feature :
+       {Feature::big_capture, Feature::key, Feature::weight, Feature::future, Feature::deadline,
+        Feature::nearly_full, Feature::nested, Feature::permit, Feature::queued_permit,
+        Feature::try_post, Feature::wait_for_room}) {
+    features.push_back({{1, 1, 2}, 1000, feature});
+    features.push_back({{4, 8, 4}, 1000, feature});
   }
+  // A peer keeps its pool for each lane, with as many threads in all.
+  features.push_back({.shape = {1, 1, 2}, .burst = 1000, .shared_workers = 2});
+  features.push_back({.shape = {4, 8, 1}, .burst = 1000, .shared_workers = 8});
+  add_burst_group("features", features);
 
-  const Shape four_lanes{1, 4, 1};
-  suite.rows.push_back({"key/string key, 1x4x1",
-                        "ns",
-                        bursts({.shape = four_lanes, .feature = Feature::key}).of(ours()),
-                        {bursts({four_lanes}).baseline("by handle")},
-                        cost_within(1.5)});
-  suite.rows.push_back({"bulk/post_bulk of 256, 1x1x1",
-                        "ns",
-                        bursts({.feature = Feature::bulk}).of(ours()),
-                        {bursts({}).baseline("single post")},
-                        ratio_of(2)});
+  add_bursts("costs/post_bulk/bulkhead", {.feature = Feature::bulk}, ours());
+  add_bursts("costs/post_bulk/single-posts", {}, ours());
 }
 
 }  // namespace perf

@@ -10,15 +10,14 @@
 namespace perf {
 namespace {
 
-/// Nanoseconds of `stats()` for each lane. Every lane has run a task, and so has histograms.
-Trial stats_cost(int count) {
-  const auto measure = [count](const Effort& effort) -> Readings {
-    const int lanes = effort.scaled(count);
-    const auto executor = used_lanes(lanes);
-    const auto read = [&] { require(std::ssize(executor->stats().lanes) == lanes, "lanes lost"); };
-    return {time_each(effort, 1, read) / lanes};
-  };
-  return {"stats of " + std::to_string(count) + " lanes", measure};
+/// An iteration is one lane's part of `stats()`. Every lane has run a task, and so has histograms.
+void time_stats(State& state, int lanes) {
+  const auto executor = used_lanes(lanes);
+  const auto read = [&] { require(std::ssize(executor->stats().lanes) == lanes, "lanes lost"); };
+  warm_up(read);
+  while (state.KeepRunningBatch(lanes)) {
+    read();
+  }
 }
 
 double worst_error(const bulkhead::Histogram& sampled, const std::vector<double>& exact) {
@@ -29,21 +28,20 @@ double worst_error(const bulkhead::Histogram& sampled, const std::vector<double>
   return 100 * worst;
 }
 
-/// One worker runs bursts of tasks of 2 to 8 µs flat out, and each also times itself. Readings: the
-/// largest error of p50, p90 and p99 in percent, for run time and for queue wait.
-Readings quantile_errors(const Effort& effort) {
+/// One worker runs bursts of tasks of 2 to 8 µs flat out, and each also times itself. Returns the
+/// largest error of p50, p90 and p99 in percent, for queue wait or else for run time.
+double quantile_error(bool of_wait) {
   constexpr int burst = 1000;
-  const auto tasks = static_cast<std::size_t>(10 * effort.time / std::chrono::microseconds(5));
+  const auto tasks = static_cast<std::size_t>(2 * effort.window / std::chrono::microseconds(5));
   std::vector<double> run_times(tasks);
   std::vector<double> waits(tasks);
   const bulkhead::Executor executor({.partitions = 1, .each = {.queue_capacity = burst}});
   std::minstd_rand random(1);
-  std::uniform_int_distribution steps_of(steps_for(std::chrono::microseconds(2)),
-                                         steps_for(std::chrono::microseconds(8)));
+  std::uniform_int_distribution work_ns(2000, 8000);
   for (std::size_t i = 0; i < tasks; ++i) {
-    const auto task = [&, i, steps = steps_of(random), posted = Clock::now()] {
+    const auto task = [&, i, work = Nanoseconds(work_ns(random)), posted = Clock::now()] {
       const auto start = Clock::now();
-      compute(steps);
+      compute(work);
       run_times[i] = to_ns(Clock::now() - start);
       waits[i] = to_ns(start - posted);
     };
@@ -54,22 +52,19 @@ Readings quantile_errors(const Effort& effort) {
   }
   executor.drain();
   const bulkhead::LaneStats stats = executor.stats().lanes.front();
-  return {worst_error(stats.run_time, run_times), worst_error(stats.queue_wait, waits)};
+  return of_wait ? worst_error(stats.queue_wait, waits) : worst_error(stats.run_time, run_times);
 }
 
 }  // namespace
 
-void add_counter_rows(Suite& suite) {
-  suite.rows.push_back({"stats/cost per lane among 10,000",
-                        "ns",
-                        {ours().name, stats_cost(10'000)},
-                        {{"among 100", stats_cost(100)}},
-                        cost_within(2)});
-  const Trial errors{"quantile errors", quantile_errors};
-  suite.rows.push_back(
-      {"stats/error of run time quantiles", "%", {ours().name, errors, 0}, {}, at_most(10)});
-  suite.rows.push_back(
-      {"stats/error of queue wait quantiles", "%", {ours().name, errors, 1}, {}, at_most(10)});
+void add_counter_rows() {
+  add_timed("costs/stats,lane-of-10000/bulkhead",
+            [](State& state) { time_stats(state, effort.scaled(10'000)); });
+  add_timed("costs/stats,lane-of-10000/of-100", [](State& state) { time_stats(state, 100); });
+  add_figure("accuracy/run-time-quantiles/bulkhead", "percent",
+             [] { return quantile_error(false); });
+  add_figure("accuracy/queue-wait-quantiles/bulkhead", "percent",
+             [] { return quantile_error(true); });
 }
 
 }  // namespace perf

@@ -3,6 +3,7 @@
 #include "contenders/contender.hpp"
 
 #include <atomic>
+#include <cstdint>
 #include <functional>
 #include <thread>
 #include <utility>
@@ -15,7 +16,9 @@ class Flood {
  public:
   static constexpr int backlog = 64;
 
-  Flood(std::function<void(Job)> post, Job body) : post_(std::move(post)), body_(std::move(body)) {
+  /// A task calls `step` `steps` times, or fewer if the flood ends.
+  Flood(std::function<void(Job)> post, Job step, std::int64_t steps = 1)
+      : post_(std::move(post)), step_(std::move(step)), steps_(steps) {
     for (int i = 0; i < backlog; ++i) {
       post_one();
     }
@@ -29,7 +32,7 @@ class Flood {
   }
 
   void stop() { stopped_ = true; }
-  [[nodiscard]] double completed() const { return completed_; }
+  [[nodiscard]] int steps_done() const { return steps_done_; }
 
  private:
   void post_one() {
@@ -38,17 +41,20 @@ class Flood {
         --chains_;
         return;
       }
-      body_();
-      ++completed_;
+      for (std::int64_t i = 0; i < steps_ && !stopped_; ++i) {
+        step_();
+        ++steps_done_;
+      }
       post_one();
     });
   }
 
   std::function<void(Job)> post_;
-  Job body_;
+  Job step_;
+  std::int64_t steps_;
   std::atomic<bool> stopped_ = false;
   std::atomic<int> chains_ = backlog;
-  std::atomic<int> completed_ = 0;
+  std::atomic<int> steps_done_ = 0;
 };
 
 }  // namespace perf

@@ -14,39 +14,33 @@ int loop_threads() { return std::max(2, bulkhead::available_cpus()); }
 
 /// 200 steps of 10 µs for each thread, so about 2 ms if all of them help.
 Job parallel_loop() {
-  return [size = 200 * loop_threads(), steps = steps_for(std::chrono::microseconds(10))] {
-    tbb::parallel_for(0, size, [steps](int /*index*/) { compute(steps); });
+  return [size = 200 * loop_threads()] {
+    tbb::parallel_for(0, size, [](int /*index*/) { compute(std::chrono::microseconds(10)); });
   };
 }
 
-Readings time_weighted_loop(const Effort& effort) {
+void time_weighted_loop(State& state) {
   const int threads = loop_threads();
   const bulkhead::Executor executor({.partitions = 1, .each = {.max_concurrency = threads}});
   const Job loop = parallel_loop();
-  return {time_each(effort, 2, [&] { executor.run(loop, {.weight = threads}).get(); }) / 1e3};
+  time_each(state, [&] { executor.run(loop, {.weight = threads}).get(); });
 }
 
-Readings time_plain_loop(const Effort& effort) {
+void time_plain_loop(State& state) {
   const tbb::global_control limit(tbb::global_control::max_allowed_parallelism, loop_threads());
   tbb::task_arena arena(loop_threads());
   const Job loop = parallel_loop();
-  return {time_each(effort, 2, [&] { arena.execute(loop); }) / 1e3};
+  time_each(state, [&] { arena.execute(loop); });
 }
 
 }  // namespace
 
-void add_weight_rows(Suite& suite) {
-  suite.rows.push_back({"weights/parallel_for of 2 ms on every CPU",
-                        "µs",
-                        {ours().name, {"weighted loop", time_weighted_loop}},
-                        {{"plain oneTBB", {"plain loop", time_plain_loop}}},
-                        cost_within(1.1)});
+void add_weight_rows() {
+  add_timed("costs/parallel_for/bulkhead", time_weighted_loop);
+  add_timed("costs/parallel_for/plain-tbb", time_plain_loop);
   const Shape shape{1, 1, 4};
-  suite.rows.push_back({"weights/weight 2 with no oneTBB call, 1x1x4",
-                        "ns",
-                        bursts({.shape = shape, .feature = Feature::weight}).of(ours()),
-                        {bursts({shape}).baseline("weight 1")},
-                        cost_within(2)});
+  add_bursts("costs/weight-2/bulkhead", {.shape = shape, .feature = Feature::weight}, ours());
+  add_bursts("costs/weight-2/weight-1", {shape}, ours());
 }
 
 }  // namespace perf

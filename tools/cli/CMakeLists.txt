@@ -17,6 +17,7 @@ target_include_directories(bulkhead_commands PUBLIC . "${PROJECT_SOURCE_DIR}/src
 target_link_libraries(bulkhead_commands
   PUBLIC bulkhead::config
   PRIVATE CURL::libcurl fmt::fmt nlohmann_json::nlohmann_json)
+target_include_directories(bulkhead_commands PUBLIC ..)  # For svg/.
 set_target_properties(bulkhead_commands PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 
 bulkhead_add_program(bulkhead_cli SOURCES main.cpp LIBRARIES bulkhead_commands CLI11::CLI11)
