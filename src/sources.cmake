@@ -22,7 +22,6 @@ set(bulkhead_sources
   lane/section.cpp
   lane/serving.cpp
   lane/stall.cpp
-  lane/team.cpp
   lane/timing.cpp
   lane/watched.cpp
   memory/hazard_pointer.cpp
@@ -41,6 +40,8 @@ set(bulkhead_sources
   routing/partitioners.cpp
   sharing/fair_share.cpp
   time/timekeeper.cpp
+  workers/arena.cpp
+  workers/arena_pool.cpp
   workers/crew.cpp
   workers/own_worker.cpp
   workers/shared_worker.cpp

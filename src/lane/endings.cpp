@@ -1,10 +1,10 @@
 #include "lane/endings.hpp"
 
-#include "lane/context_scope.hpp"
 #include "lane/frame.hpp"
 #include "memory/hazard_pointer.hpp"
 #include "queue/label.hpp"
 #include "results/promise.hpp"
+#include "workers/context_scope.hpp"
 
 #include <utility>
 
@@ -14,7 +14,7 @@ namespace {
 void finish_dropped(Watched& watched) noexcept {
   watched.ignore_stop();
   {
-    const ContextScope context(watched);
+    const ContextScope context(watched.lane->host.context, watched.context());
     Task& task = *watched.task;
     task.ops->discard(task);
     if (watched.announced) {
@@ -30,14 +30,14 @@ void finish_dropped(Watched& watched) noexcept {
 void finish_grant(Watched& watched) noexcept {
   watched.ignore_stop();
   if (const std::uint32_t before = watched.announced.value_or(0); has_follow_up(before)) {
-    const ContextScope context(watched);
+    const ContextScope context(watched.lane->host.context, watched.context());
     follow_up(*future_of(*watched.task), before);
   }
   watched.leave_permit();
 }
 
 void finish_overrun(Watched& watched) noexcept {
-  const ContextScope context(watched);
+  const ContextScope context(watched.lane->host.context, watched.context());
   if (watched.has_token()) {
     watched.extras->source.request_stop();
   }

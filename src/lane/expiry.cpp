@@ -53,7 +53,7 @@ void Section::time_out_task(Watched& watched) noexcept {
     const int weight = Label::of(watched).weight();
     watched.slots_returned = true;
     watched.worker->held = 0;
-    watched.worker->team.set_disbanded(true);  // The freed slots need its helpers.
+    watched.worker->arena.set_disbanded(true);  // The freed slots need its helpers.
     lane_.note_peaks();
     lane_.spares_on_duty.fetch_add(1);
     lane_.counters.surplus.fetch_add(weight);  // All of it, for the task has not ended.

@@ -1,12 +1,12 @@
 #include "lane/serving.hpp"
 
-#include "lane/context_scope.hpp"
 #include "lane/endings.hpp"
 #include "lane/section.hpp"
 #include "lane/timing.hpp"
 #include "results/promise.hpp"
+#include "workers/context_scope.hpp"
 
-#include <algorithm>
+#include <functional>
 #include <mutex>
 #include <optional>
 #include <stop_token>
@@ -15,40 +15,32 @@
 namespace bulkhead::detail {
 namespace {
 
-// Only workers that the lane's other slots cannot need, so that helping never holds a task back.
-int helper_seats(const LaneCore& lane, const Worker& worker, int weight) noexcept {
-  if (weight == 1 || worker.is_shared()) {
-    return 0;
-  }
-  const int other_slots = static_cast<int>(lane.queue.terms().slots) - weight;
-  return std::min(weight, lane.spec.workers - other_slots) - 1;
-}
-
 // Runs the body and destroys the captures. Gives what the body threw.
 [[gnu::always_inline]] inline std::exception_ptr run_body(LaneCore& lane, Worker& worker,
                                                           Task& task, Label label,
                                                           const std::stop_token* token) noexcept {
   const int seats = helper_seats(lane, worker, label.weight());
   const Nanos start = label.timed() ? note_start(lane, worker, label) : 0;
-  if (seats > 0) {
-    worker.team.open(seats);
-    if (!lane.scouting.load()) {
+  std::exception_ptr thrown;
+  const auto run = [&] {
+    if (seats > 0 && !lane.scouting.load()) {
       lane.parker.notify();
     }
-  }
-  std::exception_ptr thrown;
-  try {
-    task.ops->run(task, token);
-  } catch (...) {
-    thrown = std::current_exception();
+    try {
+      task.ops->run(task, token);
+    } catch (...) {
+      thrown = std::current_exception();
+    }
+  };
+  if (seats > 0) {
+    worker.arena.run_parallel(seats, lane.host.context, std::cref(run));
+  } else {
+    run();
   }
   if (thrown) {
     task.ops->discard(task);
   }
   worker.running = nullptr;
-  if (seats > 0) {
-    worker.team.close();
-  }
   if (label.timed()) {
     note_run(lane, worker, label, start);
   }
@@ -145,7 +137,7 @@ void end_overrun(LaneCore& lane, Worker& worker, Watched& watched, int weight,
   count_outcome(lane, false, true);
   lane.counters.overrunning.fetch_sub(1, relaxed);
   if (watched.slots_returned) {
-    worker.team.set_disbanded(false);
+    worker.arena.set_disbanded(false);
     lane.counters.surplus.fetch_sub(1);
     lane.spares_on_duty.fetch_sub(1);
   } else {
@@ -157,7 +149,7 @@ void end_overrun(LaneCore& lane, Worker& worker, Watched& watched, int weight,
 // As `conclude`, or nothing if the task overran, and so has another owner.
 [[gnu::noinline]] std::optional<int> run_watched(LaneCore& lane, Worker& worker, Watched& watched,
                                                  Aftermath& aftermath) noexcept {
-  const ContextScope context(watched);
+  const ContextScope context(watched.lane->host.context, watched.context());
   const Label label = Label::of(watched);
   Task& task = *watched.task;
   if (!watched.has_token()) {
@@ -252,10 +244,10 @@ int execute(LaneCore& lane, Worker& worker, Entry entry) noexcept {
     worker.unsettled -= entry.weight;  // Its last owner settles it.
     leave_overrun(*watched);
   }
-  if (entry.weight > 1 && worker.team.has_helpers()) {
+  if (entry.weight > 1 && worker.arena.has_helpers()) {
     free_slots(lane, std::exchange(to_free, 0));
     lane.offer_work(FairShare::Line::backlog);
-    worker.team.wait_for_helpers();
+    worker.arena.wait_for_helpers();
   }
   return to_free;
 }

@@ -5,6 +5,7 @@
 #include "queue/label.hpp"
 #include "queue/lease.hpp"
 
+#include <algorithm>
 #include <cstddef>
 #include <exception>
 
@@ -30,6 +31,15 @@ void fail(LaneCore& lane, Worker& worker, Task& task) noexcept;
   }
   lane.room.notify();
   return step == LaneQueue::Step::took;
+}
+
+/// Only workers that the lane's other slots cannot need, so that helping never holds a task back.
+inline int helper_seats(const LaneCore& lane, const Worker& worker, int weight) noexcept {
+  if (weight == 1 || worker.is_shared()) {
+    return 0;
+  }
+  const int other_slots = static_cast<int>(lane.queue.terms().slots) - weight;
+  return std::min(weight, lane.spec.workers - other_slots) - 1;
 }
 
 /// Posted, of weight 1 and not timed.
@@ -130,12 +140,20 @@ template <class CarryOn>
       }
     }
     worker.held = 0;
+    const bool was_weighted = entry.weight > 1;
+    bool has_next = true;
     if (stride.taken != nullptr) {
       entry = {stride.taken, 1};
     } else if (!stride.goes_on) {
       free_slots(lane, stride.to_free);
-      break;
-    } else if (!free_and_take(lane, worker, stride.to_free, entry, contended)) {
+      has_next = false;
+    } else {
+      has_next = free_and_take(lane, worker, stride.to_free, entry, contended);
+    }
+    if (was_weighted) [[unlikely]] {
+      worker.arena.run_leftovers(has_next ? helper_seats(lane, worker, entry.weight) : 0);
+    }
+    if (!has_next) {
       break;
     }
   }

@@ -50,6 +50,9 @@ struct Watched : Timer, Removable {
     }
   }
 
+  [[nodiscard]] const std::any* context() const noexcept {
+    return extras != nullptr ? &extras->context : nullptr;
+  }
   [[nodiscard]] bool has_token() const noexcept {
     return extras != nullptr && extras->source.stop_possible();
   }

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "lane/team.hpp"
 #include "memory/thread_context.hpp"
 #include "platform/sync.hpp"
+#include "workers/arena.hpp"
 
 #include <cstdint>
 #include <exception>
@@ -21,7 +21,7 @@ struct alignas(2 * cache_line) Worker {
 
   /// The worker whose task it is running, or helping with.
   [[nodiscard]] const Worker& leader() const noexcept {
-    return team.leader() != nullptr ? team.leader()->worker() : *this;
+    return arena.leader() != nullptr ? arena.leader()->worker() : *this;
   }
 
   Atomic<std::uint64_t> tasks;  ///< How many it has started.
@@ -37,7 +37,7 @@ struct alignas(2 * cache_line) Worker {
   Nanos last_run_time = 0;
   Nanos last_end = 0;
   std::exception_ptr thrown;  ///< On its way out of the handler that caught it.
-  Team team{*this};
+  Arena arena{*this};
 };
 
 }  // namespace bulkhead::detail

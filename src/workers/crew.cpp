@@ -9,8 +9,11 @@
 namespace bulkhead::detail {
 namespace {
 
-void apply_cpu_settings(LaneCore& lane, std::span<const int> affinity) {
+void apply_cpu_settings(LaneCore& lane, std::span<const int> affinity, ArenaPool& pool) {
   const CpuClass cpu = lane.spec.cpu;
+  if (cpu == CpuClass::background) {
+    pool.start_tbb_threads();
+  }
   if (!affinity.empty()) {
     set_affinity(affinity, *lane.spec.name);
   }
@@ -56,38 +59,41 @@ void Crew::start_lane(const std::string& executor, LaneCore& lane, const LaneOpt
     return;
   }
   const std::size_t first = workers_.size();
-  std::vector<Team*>& teams = teams_.emplace_back();
+  std::vector<Arena*>& arenas = arenas_.emplace_back();
   for (int index = 0; index < count; ++index) {
     Worker& worker = workers_.emplace_back();
     worker.index = index;
     worker.lane.store(&lane);
-    teams.push_back(&worker.team);
+    arenas.push_back(&worker.arena);
   }
   for (int index = 0; index < count; ++index) {
     Worker& worker = workers_[first + index];
-    threads_.emplace_back(executor, *lane.spec.name, options.stack_size,
-                          [this, &worker, &lane, &teams, index, cpus, affinity = options.affinity] {
-                            work(
-                                worker, {*lane.spec.name, index}, teams,
-                                [&] { apply_cpu_settings(lane, affinity); },
-                                [&] { run_own_worker(lane, worker, cpus); });
-                          });
+    threads_.emplace_back(
+        executor, *lane.spec.name, options.stack_size,
+        [this, &worker, &lane, &arenas, index, cpus, affinity = options.affinity] {
+          work(
+              worker, {*lane.spec.name, index}, arenas,
+              [&] { apply_cpu_settings(lane, affinity, arena_pool_); },
+              [&] { run_own_worker(lane, worker, cpus); });
+        });
   }
 }
 
 template <class SetUp, class Loop>
-void Crew::work(Worker& worker, const WorkerInfo& info, std::span<Team* const> teams, SetUp set_up,
-                Loop loop) noexcept {
+void Crew::work(Worker& worker, const WorkerInfo& info, std::span<Arena* const> arenas,
+                SetUp set_up, Loop loop) noexcept {
   const Frame frame(host_, nullptr, nullptr);
   bool started = false;
   std::exception_ptr failure;
   try {
     worker.context = &ThreadContext::get();
-    worker.team.live(teams, [&] {
+    const auto start = [&] {
       set_up();
       if (on_start_) {
         on_start_(info);
       }
+    };
+    worker.arena.run(arena_pool_, arenas, start, [&] {
       started = true;
       report(nullptr);
       loop();
@@ -120,6 +126,7 @@ void Crew::join(Lanes lanes) noexcept {
   }
   host_.lobby.parker().notify_all();
   threads_.clear();
+  arena_pool_.clear();
 }
 
 }  // namespace bulkhead::detail

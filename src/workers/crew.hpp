@@ -35,7 +35,7 @@ class Crew {
  private:
   /// `set_up` may throw. `loop` runs only if it and the start hook did not.
   template <class SetUp, class Loop>
-  void work(Worker& worker, const WorkerInfo& info, std::span<Team* const> teams, SetUp set_up,
+  void work(Worker& worker, const WorkerInfo& info, std::span<Arena* const> arenas, SetUp set_up,
             Loop loop) noexcept;
   void report(std::exception_ptr failure) noexcept;
   void start_lane(const std::string& executor, LaneCore& lane, const LaneOptions& options,
@@ -44,8 +44,9 @@ class Crew {
   Host& host_;
   std::function<void(const WorkerInfo&)> on_start_;
   std::function<void(const WorkerInfo&)> on_stop_;
+  ArenaPool arena_pool_;
   std::deque<Worker> workers_;
-  std::deque<std::vector<Team*>> teams_;  // For each lane that has workers.
+  std::deque<std::vector<Arena*>> arenas_;  // For each lane that has workers.
   std::deque<Thread> threads_;
 
   Parker reported_;

@@ -49,7 +49,7 @@ class OwnWorker {
     return index_ < lane_.spec.workers || index_ < lane_.threads_on_duty();
   }
   [[nodiscard]] bool sees_offer() const noexcept {
-    return lane_.heaviest.load() > 1 && worker_.team.sees_offer();
+    return lane_.heaviest.load() > 1 && worker_.arena.sees_offer();
   }
 
   // Says whether to look for a task again at once.
@@ -188,13 +188,13 @@ class OwnWorker {
 
   // Joins a weighted task that has lasted. Until one has, a single worker waits to see.
   void help(Nanos time) noexcept {
-    if (worker_.team.take_seat(time)) {
+    if (worker_.arena.take_seat(time)) {
       stop_searching_and_pass_on();
-      worker_.team.help();
+      worker_.arena.help();
     } else if (lane_.scouting.exchange(true)) {
       park(time);
     } else {
-      sleep(time, time + Team::help_after, [this] { return lane_.has_runnable(); });
+      sleep(time, time + Arena::help_after, [this] { return lane_.has_runnable(); });
       lane_.scouting.store(false);
     }
   }

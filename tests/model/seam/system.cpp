@@ -1,8 +1,9 @@
-// Stands in for the parts of the library that only talk to Linux.
+// Stands in for the parts of the library that only talk to Linux or oneTBB.
 
 #include "checker/checker.hpp"
 #include "memory/permanent.hpp"
 #include "platform/scheduling.hpp"
+#include "workers/arena_pool.hpp"
 
 #include <bulkhead/options.hpp>
 
@@ -24,6 +25,20 @@ bool set_slice(Nanos /*slice*/) noexcept { return true; }
 Nanos thread_cpu_time() noexcept { return 0; }
 void enter_idle_class(const std::string& /*lane*/) {}
 void set_affinity(std::span<const int> /*cpus*/, const std::string& /*lane*/) {}
+
+class TbbArena {};
+ArenaPool::ArenaPool() = default;
+ArenaPool::~ArenaPool() = default;
+// NOLINTBEGIN(readability-convert-member-functions-to-static)
+void ArenaPool::attach_thread() {}
+TbbArena& ArenaPool::make(int /*slots*/) {
+  static TbbArena only;
+  return only;
+}
+void ArenaPool::start_tbb_threads() {}
+void ArenaPool::clear() noexcept {}
+// NOLINTEND(readability-convert-member-functions-to-static)
+void execute_in(TbbArena& /*arena*/, const std::function<void()>& body) { body(); }
 
 }  // namespace detail
 }  // namespace bulkhead

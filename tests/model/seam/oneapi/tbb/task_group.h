@@ -4,7 +4,7 @@
 
 #include <memory>
 
-// All that the library asks of a group: `wait` returns once its one deferred task is destroyed.
+// All that the library asks of a group: `wait` returns once its one deferred task has ended.
 namespace tbb {
 
 struct Raise {
@@ -19,6 +19,7 @@ class task_group {  // NOLINT(readability-identifier-naming)
   task_handle defer(Body /*never_run*/) {
     return task_handle(&destroyed_);
   }
+  static void run(task_handle /*ends_at_once*/) {}
   void wait() { destroyed_.wait(); }
 
  private:

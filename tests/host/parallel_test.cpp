@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <set>
 
-#include "parallel_loop.hpp"
 #include "support/rig.hpp"
 #include "support/threads.hpp"
+#include "tbb_calls.hpp"
 
 namespace bulkhead::test {
 namespace {
@@ -75,19 +75,19 @@ TEST_F(ParallelTask, LeavesAWorkerForEveryOtherSlotAndLendsNoHelperToItsNeighbou
 }
 
 TEST_F(ParallelTask, TwoAtOnceShareNoThread) {
-  std::array<std::set<pid_t>, 2> teams;
-  for (std::set<pid_t>& team : teams) {
-    must(rig.lane.post(Job([&team, wait = rig.gate.task()] {
-                         team = threads_in_a_loop(2);
+  std::array<std::set<pid_t>, 2> loops;
+  for (std::set<pid_t>& loop : loops) {
+    must(rig.lane.post(Job([&loop, wait = rig.gate.task()] {
+                         loop = threads_in_a_loop(2);
                          wait();
                        }),
                        {.weight = 2}));
   }
   ASSERT_TRUE(rig.gate.reached_by(2));
   rig.release();
-  teams[0].merge(teams[1]);
-  EXPECT_EQ(teams[0], own_workers.distinct());
-  EXPECT_TRUE(teams[1].empty());
+  loops[0].merge(loops[1]);
+  EXPECT_EQ(loops[0], own_workers.distinct());
+  EXPECT_TRUE(loops[1].empty());
 }
 
 TEST(ParallelTaskOnASharedWorker, RecruitsNoOtherThread) {

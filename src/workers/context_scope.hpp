@@ -1,7 +1,6 @@
 #pragma once
 
-#include "lane/lane_core.hpp"
-#include "lane/watched.hpp"
+#include <bulkhead/options.hpp>
 
 #include <any>
 #include <optional>
@@ -11,11 +10,12 @@ namespace bulkhead::detail {
 /// Puts a task's context on this thread for a scope, if the executor has a context hook.
 class ContextScope {
  public:
-  explicit ContextScope(const Watched& watched) noexcept : hook_(watched.lane->host.context) {
-    if (hook_.capture && watched.extras != nullptr) {
+  /// It does nothing if `context` is null.
+  ContextScope(const ContextHook& hook, const std::any* context) noexcept : hook_(hook) {
+    if (hook_.capture && context != nullptr) {
       try {
         own_.emplace(hook_.capture());
-        hook_.restore(watched.extras->context);
+        hook_.restore(*context);
       } catch (...) {  // The task must still end.
       }
     }
