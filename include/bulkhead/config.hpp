@@ -33,7 +33,8 @@ class BULKHEAD_API ConfigError : public std::runtime_error {
 };
 
 /// Reads a TOML file. The result has passed `validate`, and its hooks are unset. Throws
-/// `ConfigError` for an unreadable or empty file, an unknown field, a wrong type or a bad value.
+/// `ConfigError` for a file that is unreadable, empty or over a limit in docs/configuration.md, and
+/// for an unknown field, a wrong type or a bad value.
 BULKHEAD_API Options load_options(const std::filesystem::path& file);
 
 /// As `load_options`, from text. Errors name `source` as their file.

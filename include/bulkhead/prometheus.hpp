@@ -17,8 +17,8 @@
 namespace bulkhead {
 
 /// Bounds the number of series. Lanes that get none of their own are folded into
-/// `lane="(other)"`. The choice depends only on these options and on the executor's lanes, so no
-/// lane ever leaves the fold, and its counters never go down.
+/// `lane="(other)"`. The choice depends only on these options and on the executor's lanes, so a
+/// folded lane stays folded, and the counters of `(other)` never go down.
 struct ExportOptions {
   /// How many lanes of each executor get their own series, at about 100 series a lane. Partitions
   /// or named lanes go first, whichever are fewer, in order of their index.
@@ -27,7 +27,8 @@ struct ExportOptions {
   std::vector<std::string> keep{};
 };
 
-/// For an existing `prometheus::Exposer`. The exposer holds only a weak pointer, so keep yours.
+/// For an existing `prometheus::Exposer`. The exposer holds only a weak pointer, so keep this
+/// alive.
 class BULKHEAD_API PrometheusCollectable : public ::prometheus::Collectable {
  public:
   explicit PrometheusCollectable(ExportOptions options = {}) : options_(std::move(options)) {}

@@ -11,7 +11,7 @@ std::string locate(const std::string& file, std::size_t line, const std::string&
          (field.empty() ? "" : field + ": ");
 }
 
-/// A message may quote the file, and must still be one harmless line in a log.
+/// Replaces control characters, because a message may quote the file and is often logged.
 std::string one_line(std::string text) {
   std::ranges::replace_if(
       text, [](unsigned char byte) { return byte < ' ' || byte == '\x7f'; }, ' ');

@@ -1,8 +1,6 @@
-#include "config/options_format.hpp"
-
 #include <bulkhead/config.hpp>
-
-#include "config/units.hpp"
+#include <bulkhead/config_reader.hpp>
+#include <bulkhead/config_units.hpp>
 
 #include <array>
 #include <utility>
@@ -35,7 +33,7 @@ void for_each_field(const LaneOptions& /*tag*/, Visit visit) {
   visit("queue_capacity_ceiling", &LaneOptions::queue_capacity_ceiling);
 }
 
-/// All but `each` and `lanes`, which are tables.
+/// Every field but `each` and `lanes`, which are tables.
 template <class Visit>
 void for_each_field(const Options& /*tag*/, Visit visit) {
   visit("name", &Options::name);

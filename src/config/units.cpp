@@ -1,4 +1,4 @@
-#include "config/units.hpp"
+#include <bulkhead/config_units.hpp>
 
 #include <algorithm>
 #include <array>
@@ -11,7 +11,7 @@ namespace bulkhead::config {
 namespace {
 
 struct Unit {
-  std::array<std::string_view, 6> names;  // Lower case. The first is the one that we write.
+  std::array<std::string_view, 6> names;  // Lower case. `duration_text` writes the first.
   std::int64_t size;
 };
 

@@ -1,7 +1,7 @@
 #include <bulkhead/prometheus.hpp>
+#include <bulkhead/prometheus_series.hpp>
 
 #include "prometheus/labels.hpp"
-#include "prometheus/series.hpp"
 
 #include <prometheus/text_serializer.h>
 
@@ -82,7 +82,7 @@ MetricFamily collect(const series::Scalar& scalar, const std::vector<Row>& rows)
     for (const LaneStats* lane : row.lanes) {
       const double value =
           std::visit([&](auto field) { return as_double(lane->*field); }, scalar.field);
-      total = scalar.kind == series::Kind::worst ? std::max(total, value) : total + value;
+      total = scalar.kind == series::Kind::gauge_max ? std::max(total, value) : total + value;
     }
     add_sample(result, row.labels, total);
   }
@@ -109,7 +109,7 @@ MetricFamily collect(const series::ByReason& outcome, const std::vector<Row>& ro
 }
 
 /// Keeps one bound for each doubling, since every bucket is a series.
-ClientMetric::Histogram coarsened(const Histogram& fine) {
+ClientMetric::Histogram coarsen(const Histogram& fine) {
   ClientMetric::Histogram coarse;
   coarse.sample_sum = fine.sum.count();
   for (std::size_t bucket = 0; bucket < Histogram::bucket_count; ++bucket) {
@@ -131,14 +131,14 @@ MetricFamily collect(const series::Timing& timing, const std::vector<Row>& rows)
     }
     ClientMetric& metric = result.metric.emplace_back();
     metric.label = row.labels;
-    metric.histogram = coarsened(total);
+    metric.histogram = coarsen(total);
   }
   return result;
 }
 
 using Folded = std::vector<const LaneStats*>;
 
-/// An index and not a label, so that the series stays the same when the worst lane changes.
+/// The lane's index is the value. As a label, it would start a new series whenever it changed.
 double slowest_of(const Stats& executor, const Folded& folded) {
   const auto slowest = std::ranges::max_element(folded, {}, &LaneStats::oldest_waiting);
   const bool waits = slowest != folded.end() && (*slowest)->oldest_waiting.count() > 0;

@@ -3,31 +3,13 @@
 #include <gtest/gtest.h>
 
 #include "canned_server.hpp"
+#include "command.hpp"
 #include "server_stats.hpp"
 #include "support/outcomes.hpp"
 #include "support/process.hpp"
 
 namespace bulkhead::test {
 namespace {
-
-Finished command(std::vector<std::string> arguments, std::string_view input = "") {
-  arguments.insert(arguments.begin(), {"env", "no_proxy=*", BULKHEAD_CLI});
-  return Process(arguments, input).wait();
-}
-
-void expect_one_line(const Finished& finished, int status, std::string_view cause) {
-  EXPECT_EQ(finished.status, status) << finished.err;
-  EXPECT_EQ(finished.out, "");
-  EXPECT_EQ(std::ranges::count(finished.err, '\n'), 1) << finished.err;
-  EXPECT_TRUE(mentions(finished.err, {"bulkhead: ", cause}));
-}
-
-/// Its 100 tasks come at once, to a lane with room for 2.
-constexpr const char* one_burst = R"(duration = "10ms"
-grace = "0s"
-lanes = [{name = "db", queue_capacity = 1, keys = ["shop"]}]
-tenants = [{name = "shop", rate = 10000, burst = 100, arrivals = "even", block = "1m"}]
-)";
 
 TEST(Command, GivesHelpAndItsVersion) {
   const Finished help = command({"--help"});
@@ -46,18 +28,6 @@ TEST(Command, AMistakeGivesOneLineAndStatusTwo) {
   const CannedServer server({});
   expect_one_line(command({"top", server.address(), "-i", "soon"}), 2, "such as 500ms");
   expect_one_line(command({"top", "file://" + folder.path("bad.toml")}), 2, "not an HTTP address");
-}
-
-TEST(Command, LoadChecksItsOutputsBeforeItRuns) {
-  const TemporaryFolder folder;
-  const std::string scenario = folder.write("burst.toml", one_burst);
-  expect_one_line(command({"load", scenario, "--report", folder.path("no/page.html")}), 1,
-                  "no/page");
-  expect_one_line(command({"load", scenario, "--save", scenario}), 2, "overwritten");
-  expect_one_line(
-      command({"load", scenario, "--save", folder.path("out"), "--report", folder.path("./out")}),
-      2, "both");
-  EXPECT_EQ(contents_of(scenario), one_burst);
 }
 
 TEST(Command, LoadFeedsAdviseAndTakesItsToml) {
@@ -126,7 +96,51 @@ TEST(Command, ABadServerOrFileGivesOneLineAndStatusOne) {
   const CannedServer silent({""});
   expect_one_line(command({"top", silent.address(), "--timeout", "50ms"}), 1, "imed out");
   expect_one_line(command({"advise", "-"}, "{\"title\": 1}"), 1, "not a result of `bulkhead load`");
+  expect_one_line(command({"advise", "-"}, "\n"), 1, "is empty");
+  expect_one_line(command({"advise", "-"}, "```json\n{}"), 1, "starts with '{'");
   expect_one_line(command({"advise", SCENARIOS "absent.json"}), 1, "No such file");
+}
+
+TEST(Command, AnErrorQuotesOnlyTheEndsOfALongInput) {
+  const Finished finished = command({"advise", "-"}, "{\"a\": " + std::string(100'000, '9') + "}");
+  expect_one_line(finished, 1, "overflow");
+  EXPECT_LT(finished.err.size(), 2'100U);
+}
+
+TEST(Command, TrustsTheCertificatesThatCurlDoes) {
+  const TemporaryFolder folder;
+  const std::string certificate = folder.path("certificate.pem");
+  const std::string key = folder.path("key");
+  const Finished made =
+      Process({"openssl", "req", "-x509", "-newkey", "ed25519", "-nodes", "-subj", "/CN=test",
+               "-addext", "subjectAltName=IP:127.0.0.1", "-keyout", key, "-out", certificate})
+          .wait();
+  ASSERT_EQ(made.status, 0) << made.err;
+  ASSERT_EQ(Process({"openssl", "rehash", folder.path("")}).wait().status, 0);
+  folder.write("metrics", metrics_after(5));
+  const Process server({"env", "-C", folder.path(""), "openssl", "s_server", "-WWW", "-accept",
+                        "127.0.0.1:0", "-cert", certificate, "-key", key});
+  std::string log;
+  ASSERT_TRUE(eventually([&] {
+    log = server.out();
+    return log.find("ACCEPT") != std::string::npos && log.ends_with('\n');
+  })) << server.err();
+  const std::string url =
+      "https://127.0.0.1:" + std::to_string(std::stoi(log.substr(log.rfind(':') + 1)));
+
+  const auto top_with = [&](const std::string& variable) {
+    return Process({"env", "no_proxy=*", "CURL_CA_BUNDLE=", "SSL_CERT_FILE=", "SSL_CERT_DIR=",
+                    variable, BULKHEAD_CLI, "top", url, "-n", "1"})
+        .wait();
+  };
+  expect_one_line(top_with("CURL_CA_BUNDLE="), 1, "certificate");
+  expect_one_line(top_with("CURL_CA_BUNDLE=" + folder.path("absent.pem")), 1, "absent.pem");
+  for (const std::string& variable :
+       {"CURL_CA_BUNDLE=" + certificate, "SSL_CERT_FILE=" + certificate,
+        "SSL_CERT_DIR=" + folder.path("")}) {
+    const Finished top = top_with(variable);
+    EXPECT_TRUE(mentions(top.out, {"refusing"})) << variable << ": " << top.err;
+  }
 }
 
 }  // namespace

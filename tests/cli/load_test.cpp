@@ -116,6 +116,12 @@ TEST(Text, RoundingHidesNeitherALossNorASurvivor) {
   EXPECT_EQ(time_text(0.0009999), "1 ms");
 }
 
+TEST(Text, AnExtremeNumberStaysShort) {
+  EXPECT_EQ(number_text(1.23e36), "1.2e+36");
+  EXPECT_EQ(time_text(1e18), "1e+18 s");
+  EXPECT_EQ(time_text(1e-18), "<0.001 us");
+}
+
 TEST(Load, ASharedPoolHasAllTheLanesPlacesAndEndlessTasksEndWithTheGrace) {
   const LoadResult result = run_for_real(R"(duration = "10ms"
 grace = "0s"

@@ -1,8 +1,15 @@
 #include <gtest/gtest.h>
 
+#include <sstream>
+
+#include "advise/observe_server.hpp"
+#include "extremes.hpp"
+#include "io/json.hpp"
 #include "metrics/exposition.hpp"
+#include "metrics/interval.hpp"
 #include "server_stats.hpp"
 #include "support/outcomes.hpp"
+#include "support/process.hpp"
 #include "top/view.hpp"
 
 namespace bulkhead::test {
@@ -12,20 +19,40 @@ using namespace cli;
 
 Scrape scraped(const Stats& stats) { return parse_metrics(prometheus_text({stats}), "url"); }
 
+std::vector<std::string> sample_lines(const std::string& text) {
+  std::vector<std::string> lines;
+  std::istringstream stream(text);
+  for (std::string line; std::getline(stream, line);) {
+    if (!line.starts_with('#')) {
+      lines.push_back(line + "\n");
+    }
+  }
+  return lines;
+}
+
+std::string joined(const std::vector<std::string>& lines) {
+  std::string text;
+  for (const std::string& line : lines) {
+    text += line;
+  }
+  return text;
+}
+
+/// `text` with the first `from` changed to `to`.
+std::string replaced(std::string text, const std::string& from, const std::string& to) {
+  return text.replace(text.find(from), from.size(), to);
+}
+
 TEST(Metrics, ReadBackAsTheyWereExported) {
   const std::string text = metrics_after(3);
   const ScrapedExecutor executor =
       parse_metrics("other_total{a=\"b\"} 1\nbulkhead_of_the_host 2\n" + text, "url").at(0);
   EXPECT_EQ(executor.lanes.at(0).partitions, 1);
-  const Stats rebuilt{.name = executor.name,
-                      .lanes = {executor.lanes.begin(), executor.lanes.end()},
-                      .partitions = static_cast<std::size_t>(executor.partitions),
-                      .uptime = std::chrono::seconds(static_cast<int>(executor.seconds))};
-  EXPECT_TRUE(prometheus_text({rebuilt}) == text);
+  EXPECT_TRUE(prometheus_text({stats_of(executor)}) == text);
 }
 
 TEST(Metrics, ASampleMayHaveSpacesATrailingCommaAndATimestamp) {
-  const Sample sample = parse_sample("name { a = \"x\\\\}\" , b=\"\", } +1e3 1700000000\r").value();
+  const Sample sample = parse_sample("name { a = \"x\\\\}\" , b=\"\", } +1e3 1700000000\r");
   EXPECT_EQ(sample.labels.at("a"), "x\\}");
   EXPECT_EQ(sample.value, 1'000);
 }
@@ -33,6 +60,10 @@ TEST(Metrics, ASampleMayHaveSpacesATrailingCommaAndATimestamp) {
 TEST(Metrics, AMalformedReplyIsAnErrorAndNeverAGuess) {
   const std::string whole = metrics_after(1);
   const std::string series = R"(bulkhead_tasks_active{executor="api",lane="db")";
+  std::string many_labels;
+  for (int label = 0; label < 63; ++label) {
+    many_labels += ",l" + std::to_string(label) + "=\"\"";
+  }
   const std::vector<std::pair<std::string, std::string>> cases{
       {"", "no bulkhead metrics"},
       {"<html>Sign in</html>", "no bulkhead metrics"},
@@ -44,12 +75,68 @@ TEST(Metrics, AMalformedReplyIsAnErrorAndNeverAGuess) {
       {whole.substr(0, whole.rfind('\n', whole.size() - 2)), "cut short"},
       {whole.substr(0, whole.find("# HELP bulkhead_lane_is")), "cut short"},
       {whole + whole, "twice"},
+      {series + "} +Inf", "from 0 to 1e+18, not inf"},
+      {series + "} 1,5", "expected a number"},
+      {series + many_labels + "} 1", "64 labels"},
+      {replaced(whole, "le=\"2e-06\"} 0", "le=\"2e-06\"} 7"), "counts fewer"},
+      {replaced(whole, "le=\"2e-06\"", "le=\"1e-06\""), "twice"},
+      {replaced(whole, "le=\"2e-06\"", "le=\"3e-06\""), "not the bound"},
+      {replaced(whole, "le=\"2e-06\"", "le=\"NaN\""), "not the bound"},
+      {replaced(whole, "reason=\"no_slot\"", "reason=\"queue_full\""), "twice"},
+      {replaced(whole, "\nbulkhead_run_seconds_bucket", "\n#"), "a bucket is missing"},
+      {replaced(whole, "\nbulkhead_run_seconds_sum", "\n#"), "bulkhead_run_seconds_sum is missing"},
+      {replaced(whole, "\nbulkhead_executor_uptime", "\n#"), "uptime_seconds is missing"},
   };
   for (const auto& each : cases) {
     EXPECT_TRUE(
         mentions(message_thrown_by<std::runtime_error>([&] { parse_metrics(each.first, "url"); }),
                  {"url: ", each.second}));
   }
+}
+
+TEST(Metrics, TheOrderOfTheLinesDoesNotMatter) {
+  const auto top = [](const std::string& later) {
+    return json_text(view_of(since(scraped(server_after(5)), parse_metrics(later, "url"))));
+  };
+  const std::string expected = top(metrics_after(7));
+  std::vector<std::string> lines = sample_lines(metrics_after(7));
+  std::reverse(lines.begin(), lines.end());
+  EXPECT_EQ(top(joined(lines)), expected);
+  std::sort(lines.begin(), lines.end());
+  EXPECT_EQ(top("\xEF\xBB\xBF" + joined(lines)), expected);
+}
+
+TEST(Metrics, ASumOfCenturiesStillGivesAnInterval) {
+  Stats before = server_after(5);
+  Stats after = server_after(7);
+  before.lanes[1].run_time.sum = 2e10s;
+  after.lanes[1].run_time.sum = 2e10s + 4s;
+  EXPECT_EQ(since(scraped(before), scraped(after)).at(0).lanes.at(1).run_time.sum, 4s);
+}
+
+TEST(Metrics, NoExtremeNumberGivesInfOrNan) {
+  std::vector<std::string> lines = sample_lines(contents_of(VERSION1 "metrics.txt"));
+  int accepted = 0;
+  for (std::string& line : lines) {
+    if (line.find("le=") != std::string::npos && line.find("+Inf") == std::string::npos) {
+      continue;
+    }
+    const std::string original = line;
+    for (const char* number : extreme_numbers) {
+      line = original.substr(0, original.rfind(' ') + 1) + number + "\n";
+      Scrape scrape;
+      try {
+        scrape = parse_metrics(joined(lines), "url");
+      } catch (const std::runtime_error&) {
+        continue;
+      }
+      ++accepted;
+      expect_plain_numbers(table_text(view_table(view_of(scrape))) + json_text(view_of(scrape)) +
+                           all_advice_on(observe(scrape.at(0))));
+    }
+    line = original;
+  }
+  EXPECT_GT(accepted, 100);
 }
 
 TEST(Top, ShowsRatesOverTheLastIntervalWorstFirst) {

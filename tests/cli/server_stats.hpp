@@ -5,6 +5,8 @@
 #include <chrono>
 #include <string>
 
+#include "metrics/scrape.hpp"
+
 namespace bulkhead::test {
 
 /// A server after that many seconds. Its partition is idle. Each second, its lane "db" of two
@@ -28,6 +30,16 @@ inline Stats server_after(int seconds) {
           .lanes = {{.name = "partition-0", .max_concurrency = 1, .workers = 1}, db},
           .partitions = 1,
           .uptime = std::chrono::seconds(seconds)};
+}
+
+/// The counters that `executor` was read from.
+inline Stats stats_of(const cli::ScrapedExecutor& executor) {
+  return {.name = executor.name,
+          .lanes = {executor.lanes.begin(), executor.lanes.end()},
+          .partitions = static_cast<std::size_t>(executor.partitions),
+          .shared_workers = executor.shared_workers,
+          .uptime = std::chrono::round<std::chrono::nanoseconds>(
+              std::chrono::duration<double>(executor.seconds))};
 }
 
 inline std::string metrics_after(int seconds) { return prometheus_text({server_after(seconds)}); }

@@ -1,4 +1,5 @@
 #include <bulkhead/config.hpp>
+#include <bulkhead/config_reader.hpp>
 
 #include <gtest/gtest.h>
 
@@ -8,30 +9,8 @@
 namespace bulkhead::test {
 namespace {
 
-constexpr std::string_view every_field = R"(name = "api"
-partitions = 3
-partitioner = "jump"
-shared_workers = 2
-
-[each]
-name = "shard"
-queue_capacity = 7
-
-[[lanes]]
-name = "café \"db\""
-max_concurrency = 4
-queue_capacity = 16
-keys = ["a", "42"]
-max_wait = "250ms"
-spare_workers = 1
-workers = 3
-share = 5
-cpu = "latency"
-affinity = [0]
-stack_size = 1048576
-max_concurrency_ceiling = 8
-queue_capacity_ceiling = 32
-)";
+/// What the first version of `to_toml` wrote. Users have files like it, so never edit it.
+const std::string every_field = contents_of(VERSION1 "options.toml");
 
 ConfigError error_from(const Job& read) {
   try {
@@ -42,9 +21,26 @@ ConfigError error_from(const Job& read) {
   throw std::runtime_error("the configuration was accepted");
 }
 
+std::string repeat(const std::string& text, int times) {
+  std::string all;
+  for (int count = 0; count < times; ++count) {
+    all += text;
+  }
+  return all;
+}
+
+/// `count` lines, each with its number between `before` and `after`.
+std::string numbered_lines(const std::string& before, const std::string& after, int count) {
+  std::string all;
+  for (int number = 0; number < count; ++number) {
+    all.append(before).append(std::to_string(number)).append(after).append("\n");
+  }
+  return all;
+}
+
 LaneOptions each_with(const std::string& line) { return parse_options("[each]\n" + line).each; }
 
-TEST(Config, ReadsEveryField) {
+TEST(Config, ReadsEveryFieldOfVersion1) {
   const Options options = parse_options(every_field);
   EXPECT_EQ(options.name, "api");
   EXPECT_EQ(options.partitions, 3);
@@ -85,6 +81,16 @@ TEST(Config, WritesControlCharactersAsEscapes) {
   const Options options{.name = "a\n\x1b[2J\xC2\x9B"};
   EXPECT_EQ(to_toml(options), "name = \"a\\n\\u001B[2J\\u009B\"\n");
   EXPECT_EQ(parse_options(to_toml(options)).name, options.name);
+  EXPECT_EQ(to_toml({.name = "a\u2066b\u2069"}), "name = \"a\\u2066b\\u2069\"\n");
+  EXPECT_EQ(to_toml({.name = "café – 5 € µm"}), "name = \"café – 5 € µm\"\n");
+}
+
+TEST(Config, ReadsFieldsOfTheCallersOwn) {
+  int port = 0;
+  const config::Fields more{{"port", [&](const config::Value& value) { port = value.integer(); }}};
+  EXPECT_EQ(config::read_options(config::Value::parse("port = 80\nname = 'a'", ""), more).name,
+            "a");
+  EXPECT_EQ(port, 80);
 }
 
 TEST(Config, RefusesToWriteWhatTomlCannotHold) {
@@ -190,19 +196,12 @@ TEST(Config, RefusesAKeyTooDeepForTheStackButNotManyDottedKeys) {
     deep += "a.";
     addresses += part < 500 ? "'10.0.0." + std::to_string(part) + "'," : "";
   }
-  EXPECT_TRUE(mentions(error_from([&] { parse_options(deep + "a = 1"); }).what(), {"256 parts"}));
+  EXPECT_TRUE(mentions(error_from([&] { parse_options(deep + "a = 1"); }).what(), {"256 dots"}));
   EXPECT_EQ(parse_options("[[lanes]]\nname = 'a'\nkeys = [" + addresses + "]").lanes[0].keys.size(),
             500U);
 }
 
 TEST(Config, RefusesADeepKeyHoweverItIsWritten) {
-  const auto repeat = [](const std::string& text, int times) {
-    std::string all;
-    for (int count = 0; count < times; ++count) {
-      all += text;
-    }
-    return all;
-  };
   const std::string deep = repeat("a.", 100'000) + "a = 1";
   const std::string fits = repeat("a.", 250) + "a = ";
   for (const std::string& text :
@@ -210,7 +209,7 @@ TEST(Config, RefusesADeepKeyHoweverItIsWritten) {
         R"(a = {b = "\"", )" + deep + "}", R"(a = {b = '\', )" + deep + "}",
         "a = {b = \"\"\"\n#\"\"\"\", " + deep + "}", "# it's\n" + deep,
         repeat(fits + "[\n{", 120) + repeat("}]", 120)}) {
-    EXPECT_TRUE(mentions(error_from([&] { parse_options(text); }).what(), {"256 parts"}))
+    EXPECT_TRUE(mentions(error_from([&] { parse_options(text); }).what(), {"256 dots"}))
         << text.substr(0, 40);
   }
   const std::string leader = repeat(". ", 300);
@@ -219,6 +218,26 @@ TEST(Config, RefusesADeepKeyHoweverItIsWritten) {
                 .lanes[0]
                 .keys[0],
             leader);
+}
+
+TEST(Config, RefusesWhatWouldMakeTheParserSlowOrLarge) {
+  const std::vector<std::pair<std::string, std::string>> cases{
+      {numbered_lines("a", ".b = 1", 300), ":257: the file passes the limit of 256 dots"},
+      {numbered_lines("[a", ".b]", 300), ":257: the file passes the limit of 256 dots"},
+      {"a = [" + repeat("{b = {}, c.d = []}, ", 300), "256 dots"},
+      {numbered_lines("[[a", "]]", 300), ":257: the file passes the limit of 256 different"},
+      {numbered_lines("[[']", "']]", 300), "256 different table headers"},
+      {"a = [" + repeat("{},", 100'001) + "]\n" + repeat("[[b]]\n", 100'000), "200,000 tables"},
+      {"a = [" + repeat("1,", 2'000'000), "2 million values"},
+  };
+  for (const auto& each : cases) {
+    EXPECT_TRUE(mentions(error_from([&] { parse_options(each.first); }).what(), {each.second}));
+  }
+  const Options many =
+      parse_options("shared_workers = 1\neach.share = 2\n" +
+                    numbered_lines("[[lanes]]\nworkers = 0\nname = 'a.", "'", 300));
+  EXPECT_EQ(many.lanes.size(), 300U);
+  EXPECT_EQ(many.each.share, 2);
 }
 
 }  // namespace

@@ -4,16 +4,16 @@ bulkhead_need_package(nlohmann_json 3.9 CONFIG)
 bulkhead_need_package(fmt 9 CONFIG)
 bulkhead_need_package(CURL 7.62)
 
-# All but the flags, so that the tests can link to it.
+# Everything but main.cpp, so that the tests can link to it.
 add_library(bulkhead_commands STATIC
   advise/advice.cpp advise/changes.cpp advise/command.cpp advise/observe_server.cpp advise/sizing.cpp
-  io/files.cpp io/http.cpp io/json.cpp
+  io/http.cpp io/input.cpp io/json.cpp io/output.cpp
   load/command.cpp load/observe_trace.cpp load/plot.cpp load/report.cpp load/runner.cpp
   load/scenario.cpp load/summary.cpp load/tables.cpp load/trace.cpp
-  metrics/exposition.cpp metrics/scrape.cpp
+  metrics/buckets.cpp metrics/exposition.cpp metrics/interval.cpp metrics/scrape.cpp
   text/format.cpp text/table.cpp
   top/command.cpp top/screen.cpp top/view.cpp)
-target_include_directories(bulkhead_commands PUBLIC . "${PROJECT_SOURCE_DIR}/src")
+target_include_directories(bulkhead_commands PUBLIC .)
 target_link_libraries(bulkhead_commands
   PUBLIC bulkhead::config
   PRIVATE CURL::libcurl fmt::fmt nlohmann_json::nlohmann_json)

@@ -1,14 +1,16 @@
 #include <bulkhead/config.hpp>
+#include <bulkhead/config_units.hpp>
 
 #include "commands.hpp"
-#include "config/units.hpp"
+#include "io/output.hpp"
 #include "text/format.hpp"
 
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
 
-#include <cstdio>
+#include <csignal>
+#include <sstream>
 
 namespace bulkhead::cli {
 namespace {
@@ -97,7 +99,9 @@ ExitCode run(int argc, char** argv) {
   try {
     app.parse(argc, argv);
   } catch (const CLI::Success& request) {
-    app.exit(request);
+    std::ostringstream text;
+    app.exit(request, text);
+    print(text.str());
     return success;
   } catch (const CLI::ParseError& error) {
     throw std::invalid_argument(std::string(error.what()) + " (see --help)");
@@ -117,9 +121,9 @@ ExitCode run(int argc, char** argv) {
 }
 
 ExitCode report(const std::exception& error, ExitCode code) {
-  const std::string message = printable(error.what());
-  std::fprintf(stderr, "%s%s\n",
-               message.starts_with("bulkhead: ") ? "" : "bulkhead: ", message.c_str());
+  constexpr std::size_t kept_bytes = 1'000;  // A message may quote an input of any length.
+  const std::string message = abbreviated(error.what(), kept_bytes);
+  print_status((message.starts_with("bulkhead: ") ? "" : "bulkhead: ") + message + "\n");
   return code;
 }
 
@@ -128,6 +132,7 @@ ExitCode report(const std::exception& error, ExitCode code) {
 
 int main(int argc, char** argv) {
   namespace cli = bulkhead::cli;
+  std::signal(SIGXFSZ, SIG_IGN);  // A write past `ulimit -f` then fails like any other.
   try {
     return cli::run(argc, argv);
   } catch (const bulkhead::ConfigError& error) {

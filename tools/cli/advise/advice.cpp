@@ -19,14 +19,14 @@ void require_evidence(const Observation& observation) {
   for (const LaneLoad& lane : observation.lanes) {
     tasks += lane.traffic.tasks;
   }
-  if (tasks < least_evidence || observation.seconds <= 0) {
+  if (tasks < min_tasks || observation.seconds <= 0) {
     throw std::runtime_error(fmt::format(
         "too little traffic to judge by: {} tasks in {}, and advice needs {}; watch for longer",
-        number_text(tasks), time_text(observation.seconds), least_evidence));
+        number_text(tasks), time_text(observation.seconds), min_tasks));
   }
 }
 
-/// The lanes that a shortage of shared workers explains are taken out of `lanes`.
+/// If there are too few shared workers, removes from `lanes` those that have no other problem.
 void size_shared_workers(const Observation& observation, Lanes& lanes, Advice& advice) {
   double demand = 0;
   double lost = 0;
@@ -57,8 +57,8 @@ void size_shared_workers(const Observation& observation, Lanes& lanes, Advice& a
 
 double demand_of(const LaneLoad& lane) { return lane.traffic.slot_seconds(); }
 
-/// The lower median, so that of two partitions it is the quieter.
-double typical_demand(const Lanes& partitions) {
+/// The lower median of the partitions' demands, so that one of two partitions can count as hot.
+double median_demand(const Lanes& partitions) {
   std::vector<double> demands(partitions.size());
   std::ranges::transform(partitions, demands.begin(), demand_of);
   std::sort(demands.begin(), demands.end());
@@ -67,7 +67,8 @@ double typical_demand(const Lanes& partitions) {
 
 /// Gives the partition's hot key a lane, and leaves the partition with the rest of its load.
 void pin_hot_key(LaneLoad& partition, const Observation& observation, Advice& advice) {
-  const double share = ratio(partition.hot_key_traffic.slot_seconds(), demand_of(partition));
+  const double share =
+      std::min(1.0, ratio(partition.hot_key_traffic.slot_seconds(), demand_of(partition)));
   const bool named = !partition.hot_key.empty();
   const std::string key = named ? "Key " + short_name(partition.hot_key) : "One key";
   advice.findings.push_back(
@@ -99,31 +100,30 @@ void pin_hot_key(LaneLoad& partition, const Observation& observation, Advice& ad
   partition.refused = partition.expired = partition.peak_backlog = 0;
 }
 
-/// The partitions share one size, so the one that needs most speaks for all.
+/// The partitions share one size, so the busiest one decides it.
 void size_partitions(Lanes partitions, const Observation& observation, Advice& advice) {
-  const double typical = typical_demand(partitions);
+  const double median = median_demand(partitions);
   double peak_slots = 0;
   for (LaneLoad& partition : partitions) {
-    const bool hurts = loses_tasks(partition) || is_overloaded(partition, observation);
-    if (hurts && !partition.is_halted && demand_of(partition) > 2 * typical &&
+    const bool in_trouble = loses_tasks(partition) || is_overloaded(partition, observation);
+    if (in_trouble && !partition.is_halted && demand_of(partition) > 2 * median &&
         partition.hot_key_traffic.slot_seconds() >= demand_of(partition) / 2) {
       pin_hot_key(partition, observation, advice);
     }
     peak_slots = std::max(peak_slots, partition.peak_slots);
   }
-  LaneLoad neediest = std::ranges::max(partitions, {}, [&](const LaneLoad& lane) {
+  LaneLoad busiest = std::ranges::max(partitions, {}, [&](const LaneLoad& lane) {
     return std::tuple(is_overloaded(lane, observation), loses_tasks(lane), lane.too_heavy > 0,
                       demand_of(lane));
   });
   // A partition that was not seen may need all its threads.
   const bool saw_all = std::ssize(partitions) == observation.partitions;
-  neediest.peak_slots = saw_all ? peak_slots : neediest.size.workers;
+  busiest.peak_slots = saw_all ? peak_slots : busiest.size.workers;
 
-  const std::string subject =
-      fmt::format("Each partition, going by {},", short_name(neediest.name));
-  if (const Size size = size_lane(neediest, subject, observation, advice.findings);
-      size != neediest.size) {
-    advice.each = {neediest.name, neediest.size, size};
+  const std::string subject = fmt::format("Each partition, going by {},", short_name(busiest.name));
+  if (const Size size = size_lane(busiest, subject, observation, advice.findings);
+      size != busiest.size) {
+    advice.each = {busiest.name, busiest.size, size};
   }
 }
 

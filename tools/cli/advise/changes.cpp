@@ -1,8 +1,7 @@
 #include "advise/changes.hpp"
 
 #include <bulkhead/config.hpp>
-
-#include "config/value.hpp"
+#include <bulkhead/config_reader.hpp>
 
 #include <fmt/core.h>
 
@@ -38,7 +37,7 @@ std::string pins_to_fill_in(const Advice& advice) {
   std::string toml;
   for (const Pin& pin : advice.pins) {
     if (pin.key.empty()) {
-      // The partition's ceiling may allow more workers than slots, but this lane has none.
+      // The partition's ceiling may allow more workers than slots, but this lane has no ceiling.
       const int workers = std::min(pin.size.workers, pin.size.max_concurrency);
       toml += fmt::format(
           "\n# Fill in the first key of executor.lane({}).hot_keys(), and uncomment:\n"
@@ -65,7 +64,7 @@ std::string changed_toml(Options options, const Advice& advice, const Observatio
     resize(options.lanes[indices[change.lane]], change.to);
   }
   for (const Pin& pin : advice.pins) {
-    options.partitions = observation.partitions;  // Unset, it would become none.
+    options.partitions = observation.partitions;  // With a named lane, unset means no partitions.
     if (!pin.key.empty()) {
       LaneOptions& lane = options.lanes.emplace_back(options.each);
       lane.name = "pinned-" + pin.key;

@@ -3,9 +3,11 @@
 #include "advise/changes.hpp"
 #include "advise/observe_server.hpp"
 #include "commands.hpp"
-#include "io/files.hpp"
 #include "io/http.hpp"
+#include "io/input.hpp"
 #include "io/json.hpp"
+#include "io/output.hpp"
+#include "metrics/interval.hpp"
 #include "text/format.hpp"
 
 #include <fmt/core.h>
@@ -42,8 +44,8 @@ Evidence from_server(const AdviseArguments& arguments) {
   if (arguments.window.count() == 0) {
     return since_start;
   }
-  fmt::print(stderr, "Watching {} for {}\n", printable(public_url(url)),
-             time_text(in_seconds(arguments.window)));
+  print_status(fmt::format("Watching {} for {}\n", printable(public_url(url)),
+                           time_text(in_seconds(arguments.window))));
   std::this_thread::sleep_for(arguments.window);
   return from_scrape(since(first, read()), since_start.observation.executor);
 }
@@ -56,7 +58,14 @@ Evidence gather(const AdviseArguments& arguments) {
   }
   const std::string text = read_file(source);
   const std::size_t first = text.find_first_not_of(" \t\r\n\xEF\xBB\xBF");
-  if (first == std::string::npos || text[first] != '{') {
+  if (first == std::string::npos) {
+    throw std::runtime_error(source + ": it is empty");
+  }
+  if (text[first] != '{') {
+    if (text.find("bulkhead_") == std::string::npos) {
+      throw std::runtime_error(
+          source + ": expected bulkhead metrics, or a load result that starts with '{', in UTF-8");
+    }
     return from_scrape(parse_metrics(text, source), arguments.executor);
   }
   LoadResult result = parse_load_result(text, source);
@@ -82,16 +91,18 @@ std::string advice_text(const Advice& advice, const Observation& observation,
 bool advise_command(const AdviseArguments& arguments) {
   const auto given =
       arguments.config.empty() ? std::nullopt : std::optional(load_options(arguments.config));
-  check_output(arguments.output, {arguments.config, arguments.source});
+  check_outputs({arguments.output}, {arguments.config, arguments.source});
   const auto [observation, recorded] = gather(arguments);
   const Advice advice = advise(observation);
   const std::optional<Options>& options = given ? given : recorded;
   const std::string toml =
       options ? changed_toml(*options, advice, observation) : toml_of_changes(advice, observation);
+  std::vector<OutputFile> files;
   if (!arguments.output.empty()) {
-    write_file(arguments.output, toml);
+    files.push_back({arguments.output, toml});
   }
-  print(arguments.json ? json_text(advice, toml) : advice_text(advice, observation, toml));
+  write_outputs(files,
+                arguments.json ? json_text(advice, toml) : advice_text(advice, observation, toml));
   return !advice.findings.empty();
 }
 

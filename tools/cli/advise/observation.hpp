@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-// What the advisor goes by, whether it comes from a server's metrics or from a load.
+// The advisor's input, which comes from a server's metrics or from a load.
 namespace bulkhead::cli {
 
 struct Size {
@@ -41,7 +41,7 @@ struct LaneLoad {
   Size size{};
   Traffic traffic{};
 
-  double refused = 0;  ///< For lack of room.
+  double refused = 0;  ///< Refused for lack of room.
   double expired = 0;
   double too_heavy = 0;
   double peak_slots = 0;

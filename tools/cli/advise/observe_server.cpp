@@ -1,6 +1,7 @@
 #include "advise/observe_server.hpp"
 
-#include "prometheus/series.hpp"
+#include <bulkhead/prometheus_series.hpp>
+
 #include "text/format.hpp"
 
 #include <algorithm>
@@ -12,7 +13,7 @@ LaneLoad load_of(const ScrapedLane& lane) {
   const auto count = [](std::uint64_t value) { return static_cast<double>(value); };
   const auto& refused = lane.refused_by;
   const double no_room = count(refused[Reason::queue_full] + refused[Reason::no_slot]);
-  // Metrics hold no weights. Those of the tasks that are active now stand in.
+  // Metrics hold no weights. The mean weight of the active tasks is the estimate.
   const double weight = std::max(1.0, ratio(lane.slots_in_use, count(lane.active)));
   const Traffic traffic{
       .tasks = count(lane.accepted) + no_room + count(refused[Reason::bad_weight]),

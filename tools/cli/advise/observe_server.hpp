@@ -5,7 +5,7 @@
 
 namespace bulkhead::cli {
 
-/// What the advisor needs from an executor's counters, over the time that they cover.
+/// The advisor's input, from an executor's counters, over the time that they cover.
 Observation observe(const ScrapedExecutor& executor);
 
 }  // namespace bulkhead::cli

@@ -16,11 +16,11 @@ constexpr double target_use = 0.8;
 constexpr double burst_margin = 1.5;
 /// How long a burst may take to drain in a lane that sets no `max_wait`.
 constexpr double default_wait_seconds = 1;
-/// Enough to mention when they do nothing.
+/// An idle lane is reported only if it has at least this many threads.
 constexpr int many_threads = 16;
-/// Beyond these, the answer is another machine.
-constexpr int most_threads = 1'024;
-constexpr int most_places = 100'000;
+/// The advice never goes above these sizes. A larger load needs another machine.
+constexpr int max_threads = 1'024;
+constexpr int max_places = 100'000;
 
 int rounded_up(double value, int most) {
   return value < most ? static_cast<int>(std::ceil(std::max(value, 1.0))) : most;
@@ -56,7 +56,7 @@ class Sizer {
         size_(lane.size) {}
 
   Size decide() {
-    if (size_is_not_the_fault()) {
+    if (cannot_be_sized()) {
       return size_;
     }
     if (lane_.too_heavy > 0) {
@@ -88,7 +88,8 @@ class Sizer {
   }
   [[nodiscard]] double slot_seconds_each() const { return traffic_.run_seconds * traffic_.weight; }
 
-  bool size_is_not_the_fault() {
+  /// True if the lane ran too few tasks, or has a problem that no size would cure.
+  bool cannot_be_sized() {
     const bool loses = loses_tasks(lane_);
     const double cpus = traffic_.tasks * traffic_.cpu_seconds / observation_.seconds;
     if (lane_.is_halted) {
@@ -96,7 +97,7 @@ class Sizer {
              "Resume or open it, and ask again.");
     } else if (loses && traffic_.run_seconds == 0) {
       report("stuck", "is stuck",
-             fmt::format("It turned away {} tasks and timed none. Its oldest task has run for {}.",
+             fmt::format("It lost {} tasks and finished none. Its oldest task has run for {}.",
                          number_text(lane_.lost()), time_text(lane_.oldest_running_seconds)),
              "More slots would fill too. Find what its tasks or permits wait for, and give them a "
              "timeout.");
@@ -105,22 +106,22 @@ class Sizer {
              fmt::format("Its tasks would keep {} CPUs busy, and there are {}.", number_text(cpus),
                          observation_.cpus),
              "More slots would not help. cpu = \"background\" keeps it from slowing other lanes.");
-    } else if (traffic_.tasks < least_evidence && lane_.peak_slots * 4 < size_.workers &&
+    } else if (traffic_.tasks < min_tasks && lane_.peak_slots * 4 < size_.workers &&
                size_.workers >= many_threads) {
       report("idle", "may be too large",
              fmt::format("Its {} threads had {} tasks, too few to size it by.", size_.workers,
                          number_text(traffic_.tasks)),
              "Ask again when it is busy. If it never is, lower its workers.");
     } else {
-      return traffic_.tasks < least_evidence || traffic_.run_seconds == 0;
+      return traffic_.tasks < min_tasks || traffic_.run_seconds == 0;
     }
     return true;
   }
 
-  /// Workers follow the slots, unless the lane borrows or has fewer on purpose.
+  /// Raises the workers with the slots, unless the lane borrows shared workers.
   void raise_slots(double wanted) {
     const int copies = lane_.is_partition ? std::max(1, observation_.partitions) : 1;
-    const int slots = rounded_up(wanted, std::max(1, most_threads / copies));
+    const int slots = rounded_up(wanted, std::max(1, max_threads / copies));
     if (!borrows(lane_, observation_)) {
       const bool one_each = size_.workers >= size_.max_concurrency;
       size_.workers =
@@ -130,7 +131,7 @@ class Sizer {
   }
 
   void raise_queue(double wanted) {
-    size_.queue_capacity = std::max(size_.queue_capacity, rounded_up(wanted, most_places));
+    size_.queue_capacity = std::max(size_.queue_capacity, rounded_up(wanted, max_places));
   }
 
   void fit_heaviest_task() {
@@ -147,7 +148,7 @@ class Sizer {
 
   void grow_for_demand() {
     const double demand = slot_demand();
-    if (size_.queue_capacity == 0) {  // It never queues, so its slots must cover the swings too.
+    if (size_.queue_capacity == 0) {  // With no queue, the slots must cover random peaks too.
       raise_slots(demand + 3 * std::sqrt(demand * traffic_.weight));
     } else {
       raise_slots(capacity_for(demand));
@@ -159,7 +160,7 @@ class Sizer {
   }
 
   void grow_for_bursts() {
-    // Of each burst the lane took what it holds, so the part that it lost gives the burst's size.
+    // The lane accepted `holds` tasks of each burst, so the accepted fraction gives a burst's size.
     const double holds = size_.max_concurrency / traffic_.weight + size_.queue_capacity;
     const double kept = std::max(0.01, 1 - lane_.refused / traffic_.tasks);
     const double burst = lane_.peak_backlog > 0
@@ -173,7 +174,7 @@ class Sizer {
       const double wait = limited ? traffic_.max_wait_seconds : default_wait_seconds;
       raise_slots(std::min(planned * slot_seconds_each() / wait, planned * traffic_.weight));
       if (lane_.refused > 0) {
-        raise_queue(limited ? std::min(planned, servable()) : planned);
+        raise_queue(limited ? std::min(planned, startable_in_time()) : planned);
       }
     }
     if (lane_.refused == 0 && size_ == lane_.size) {
@@ -195,7 +196,7 @@ class Sizer {
     if (holds_reserve || needed > size_.workers / 2 || size_.workers - needed < 4) {
       return;
     }
-    // Fewer slots could refuse a heavy task that metrics do not show. Fewer workers cannot.
+    // Metrics show no weights, and fewer slots could refuse a heavy task. Then only workers shrink.
     if (traffic_.heaviest_weight > 0 && size_.workers == size_.max_concurrency) {
       size_.max_concurrency = std::max(needed, traffic_.heaviest_weight);
     }
@@ -210,7 +211,7 @@ class Sizer {
   }
 
   /// How many tasks start within the wait limit.
-  [[nodiscard]] double servable() const {
+  [[nodiscard]] double startable_in_time() const {
     const double slots =
         borrows(lane_, observation_)
             ? size_.max_concurrency
@@ -221,11 +222,11 @@ class Sizer {
 
   void fit_queue_to_wait_limit() {
     // The margin keeps a small change in run time from bringing the advice back.
-    if (traffic_.max_wait_seconds == 0 || size_.queue_capacity <= 1.5 * servable() + 1) {
+    if (traffic_.max_wait_seconds == 0 || size_.queue_capacity <= 1.5 * startable_in_time() + 1) {
       return;
     }
     const Size before = size_;
-    size_.queue_capacity = rounded_up(servable(), before.queue_capacity);
+    size_.queue_capacity = rounded_up(startable_in_time(), before.queue_capacity);
     report(
         "queue_too_long", "has a queue longer than its wait limit allows",
         fmt::format(
@@ -248,7 +249,7 @@ class Sizer {
 }  // namespace
 
 int capacity_for(double demand) {
-  return rounded_up(std::max(demand / target_use, demand + std::sqrt(demand)), most_threads);
+  return rounded_up(std::max(demand / target_use, demand + std::sqrt(demand)), max_threads);
 }
 
 bool loses_tasks(const LaneLoad& lane) {

@@ -9,23 +9,23 @@
 namespace bulkhead::cli {
 
 /// Fewer tasks than this say little about a lane.
-inline constexpr double least_evidence = 30;
+inline constexpr double min_tasks = 30;
 /// Above this part of its capacity, a lane's queue no longer drains.
 inline constexpr double saturation = 0.95;
 
-/// The slots or threads for a mean demand of that many, with room for chance.
+/// The slots or threads for a mean demand of that many, with headroom for random peaks.
 int capacity_for(double demand);
 
-/// It lost over 1% of its tasks to a full queue or a wait limit.
+/// Whether the lane lost over 1% of its tasks to a full queue or a wait limit.
 bool loses_tasks(const LaneLoad& lane);
 
-/// It has fewer workers than slots, and shared workers make up for that.
+/// Whether the lane has fewer workers than slots, in an executor with shared workers.
 bool borrows(const LaneLoad& lane, const Observation& observation);
 
-/// Its mean demand leaves too little room in its slots or its own threads.
+/// Whether the lane's mean demand leaves too little headroom in its slots or its own threads.
 bool is_overloaded(const LaneLoad& lane, const Observation& observation);
 
-/// A sentence: how much it lost, and how much it was asked for.
+/// A sentence: how many tasks the lane lost, and what its demand was.
 std::string load_evidence(const LaneLoad& lane, const Observation& observation);
 
 /// The size that the lane should have. Adds a finding about `subject`, such as "Lane db", for

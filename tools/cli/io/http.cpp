@@ -1,11 +1,12 @@
 #include "io/http.hpp"
 
-#include "io/files.hpp"
+#include "io/input.hpp"
 
 #include <curl/curl.h>
 #include <fmt/core.h>
 
 #include <array>
+#include <cstdlib>
 #include <memory>
 #include <stdexcept>
 
@@ -38,9 +39,29 @@ std::size_t receive(char* bytes, std::size_t /*one*/, std::size_t count, std::st
   return body->append(bytes, count).size() > max_input_bytes ? 0 : count;
 }
 
-int ask_to_give_up(std::function<bool()>* give_up, curl_off_t /*expected*/, curl_off_t /*received*/,
-                   curl_off_t /*to_send*/, curl_off_t /*sent*/) {
-  return *give_up && (*give_up)() ? 1 : 0;
+int check_cancelled(std::function<bool()>* cancelled, curl_off_t /*expected*/,
+                    curl_off_t /*received*/, curl_off_t /*to_send*/, curl_off_t /*sent*/) {
+  return *cancelled && (*cancelled)() ? 1 : 0;
+}
+
+/// Null if the variable is unset or empty.
+const char* environment(const char* name) {
+  const char* value = std::getenv(name);
+  return value != nullptr && *value != '\0' ? value : nullptr;
+}
+
+/// The curl program reads these variables, but libcurl does not.
+void set_trusted_certificates(CURL* curl) {
+  if (const char* bundle = environment("CURL_CA_BUNDLE")) {
+    curl_easy_setopt(curl, CURLOPT_CAINFO, bundle);
+    return;
+  }
+  if (const char* file = environment("SSL_CERT_FILE")) {
+    curl_easy_setopt(curl, CURLOPT_CAINFO, file);
+  }
+  if (const char* folder = environment("SSL_CERT_DIR")) {
+    curl_easy_setopt(curl, CURLOPT_CAPATH, folder);
+  }
 }
 
 }  // namespace
@@ -61,7 +82,7 @@ std::string public_url(const std::string& url) {
 }
 
 std::optional<std::string> http_get(const std::string& url, std::chrono::nanoseconds timeout,
-                                    std::function<bool()> give_up) {
+                                    std::function<bool()> cancelled) {
   const std::unique_ptr<CURL, decltype(&curl_easy_cleanup)> owner(curl_easy_init(),
                                                                   curl_easy_cleanup);
   CURL* curl = owner.get();
@@ -75,8 +96,9 @@ std::optional<std::string> http_get(const std::string& url, std::chrono::nanosec
   curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, receive);
   curl_easy_setopt(curl, CURLOPT_WRITEDATA, &body);
   curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
-  curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, ask_to_give_up);
-  curl_easy_setopt(curl, CURLOPT_XFERINFODATA, &give_up);
+  curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, check_cancelled);
+  curl_easy_setopt(curl, CURLOPT_XFERINFODATA, &cancelled);
+  set_trusted_certificates(curl);
 
   const CURLcode code = curl_easy_perform(curl);
   long status = 0;

@@ -15,8 +15,8 @@ std::string metrics_url(const std::string& address);
 std::string public_url(const std::string& url);
 
 /// The body of a 200 reply. Anything else throws a `std::runtime_error` that names the URL and
-/// the cause. Empty if `give_up`, which is asked about once a second, says so.
+/// the cause. Empty if `cancelled`, which is called at least once a second, returns true.
 std::optional<std::string> http_get(const std::string& url, std::chrono::nanoseconds timeout,
-                                    std::function<bool()> give_up = {});
+                                    std::function<bool()> cancelled = {});
 
 }  // namespace bulkhead::cli

@@ -4,6 +4,7 @@
 #include "load/result.hpp"
 #include "top/view.hpp"
 
+#include <cstddef>
 #include <string>
 #include <vector>
 
@@ -15,7 +16,16 @@ std::string json_text(const LoadResult& result);
 std::string json_text(const std::vector<LaneView>& lanes);
 std::string json_text(const Advice& advice, const std::string& toml);
 
-/// Throws a `std::runtime_error` that names `source` if the text is not a load result.
-LoadResult parse_load_result(const std::string& text, const std::string& source);
+/// A load result is 6 levels deep. The largest has 65,536 lanes and tenants, and 6 million values.
+struct JsonLimits {
+  std::size_t depth = 16;
+  std::size_t items = 65'536;  ///< In one list or object.
+  std::size_t values = 7'000'000;
+};
+
+/// Throws a `std::runtime_error` that names `source` if the text is not a load result, has a
+/// number out of range, or is over a limit.
+LoadResult parse_load_result(const std::string& text, const std::string& source,
+                             const JsonLimits& limits = {});
 
 }  // namespace bulkhead::cli

@@ -1,8 +1,8 @@
 #include <bulkhead/config.hpp>
 
 #include "commands.hpp"
-#include "io/files.hpp"
 #include "io/json.hpp"
+#include "io/output.hpp"
 #include "load/report.hpp"
 #include "load/runner.hpp"
 #include "load/tables.hpp"
@@ -11,7 +11,6 @@
 #include <unistd.h>
 
 #include <filesystem>
-#include <stdexcept>
 
 namespace bulkhead::cli {
 namespace {
@@ -22,15 +21,16 @@ class ProgressDisplay {
   ProgressDisplay() = default;
   ProgressDisplay(const ProgressDisplay&) = delete;
   ProgressDisplay& operator=(const ProgressDisplay&) = delete;
-  ~ProgressDisplay() { std::fputs(on_terminal_ ? "\r\x1b[K" : "", stderr); }
+  ~ProgressDisplay() { print_status(on_terminal_ ? "\r\x1b[K" : ""); }
 
   void show(std::string_view run, double done) {
     constexpr std::size_t cells = 30;
     if (on_terminal_) {
       const std::string bar(static_cast<std::size_t>(done * cells), '#');
-      fmt::print(stderr, "\r[{:<{}}] {}{}\x1b[K", bar, cells, run, done < 1 ? "" : ", draining");
+      print_status(
+          fmt::format("\r[{:<{}}] {}{}\x1b[K", bar, cells, run, done < 1 ? "" : ", draining"));
     } else if (run != current_run_) {
-      fmt::print(stderr, "Running: {}\n", run);
+      print_status(fmt::format("Running: {}\n", run));
       current_run_ = run;
     }
   }
@@ -39,10 +39,6 @@ class ProgressDisplay {
   bool on_terminal_ = isatty(STDERR_FILENO) != 0;
   std::string current_run_;
 };
-
-std::filesystem::path resolved(const std::string& path) {
-  return std::filesystem::weakly_canonical(std::filesystem::absolute(path));
-}
 
 LoadResult run_with_progress(const Scenario& scenario) {
   ProgressDisplay display;
@@ -62,21 +58,17 @@ void load_command(const LoadArguments& arguments) {
   if (arguments.no_compare) {
     scenario.compare.clear();
   }
-  check_output(arguments.report, {arguments.scenario, arguments.config});
-  check_output(arguments.save, {arguments.scenario, arguments.config});
-  if (!arguments.save.empty() && !arguments.report.empty() &&
-      resolved(arguments.save) == resolved(arguments.report)) {
-    throw std::invalid_argument("--save and --report both name " + arguments.save);
-  }
+  check_outputs({arguments.save, arguments.report}, {arguments.scenario, arguments.config});
 
   const LoadResult result = run_with_progress(scenario);
+  std::vector<OutputFile> files;
   if (!arguments.save.empty()) {
-    write_file(arguments.save, json_text(result));
+    files.push_back({arguments.save, json_text(result)});
   }
   if (!arguments.report.empty()) {
-    write_file(arguments.report, html_report(result));
+    files.push_back({arguments.report, html_report(result)});
   }
-  print(arguments.json ? json_text(result) : result_text(result));
+  write_outputs(files, arguments.json ? json_text(result) : result_text(result));
 }
 
 }  // namespace bulkhead::cli

@@ -19,7 +19,7 @@ Traffic traffic_of(const Records& records, const Scenario& scenario, const LaneP
   Traffic traffic{.tasks = static_cast<double>(records.size())};
   double run = 0;
   double slot_time = 0;
-  Time most_patient{};
+  Time longest_wait{};
   for (const Record* record : records) {
     const Tenant& tenant = scenario.tenants[record->tenant];
     const double seconds = in_seconds(run_time(*record, tenant));
@@ -28,12 +28,12 @@ Traffic traffic_of(const Records& records, const Scenario& scenario, const LaneP
     traffic.cpu_seconds += in_seconds(tenant.cpu) / traffic.tasks;
     traffic.heaviest_weight = std::max(traffic.heaviest_weight, tenant.weight);
     const Time max_wait = tenant.max_wait.value_or(lane.max_wait.value_or(Time::max()));
-    most_patient =
-        std::max(most_patient, std::min(max_wait, tenant.deadline.value_or(Time::max())));
+    longest_wait =
+        std::max(longest_wait, std::min(max_wait, tenant.deadline.value_or(Time::max())));
   }
   traffic.run_seconds = ratio(run, traffic.tasks);
   traffic.weight = std::max(1.0, ratio(slot_time, run));
-  traffic.max_wait_seconds = most_patient == Time::max() ? 0 : in_seconds(most_patient);
+  traffic.max_wait_seconds = longest_wait == Time::max() ? 0 : in_seconds(longest_wait);
   return traffic;
 }
 
@@ -41,7 +41,7 @@ Traffic traffic_of(const Records& records, const Scenario& scenario, const LaneP
 double peak_backlog(const Records& records, const Scenario& scenario, int slots) {
   using Release = std::pair<Time, int>;
   std::priority_queue<Release, std::vector<Release>, std::greater<>> running;
-  Level waiting;
+  StepFunction waiting;
   Time start{};
   int free = slots;
   for (const Record* record : records) {
@@ -53,7 +53,7 @@ double peak_backlog(const Records& records, const Scenario& scenario, int slots)
       free += running.top().second;
     }
     free -= weight;
-    // What starts after the last arrival cannot change the peak, and must not overflow.
+    // A task that starts after the last arrival cannot change the peak. The cap prevents overflow.
     running.emplace(std::min(start + run_time(*record, tenant), scenario.duration), weight);
     waiting.add_span(record->arrival, start);
   }
@@ -66,7 +66,7 @@ LaneLoad load_of(const Records& records, const Scenario& scenario, const LanePla
                 .size = lane.size,
                 .traffic = traffic_of(records, scenario, lane),
                 .peak_backlog = peak_backlog(records, scenario, lane.size.max_concurrency)};
-  Level slots;
+  StepFunction slots;
   std::map<std::uint32_t, Records> by_tenant;
   for (const Record* record : records) {
     by_tenant[record->tenant].push_back(record);

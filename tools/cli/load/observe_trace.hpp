@@ -7,7 +7,7 @@
 
 namespace bulkhead::cli {
 
-/// What the advisor needs from a played trace.
+/// The advisor's input, from a trace that has run.
 Observation observe(const Scenario& scenario, const std::vector<LanePlan>& lanes,
                     const Trace& trace);
 

@@ -22,7 +22,7 @@ inline std::vector<Records> split_by(const Trace& trace, std::uint32_t Record::*
 }
 
 /// A quantity, such as a queue's depth, that is the sum of the spans that cover a moment.
-class Level {
+class StepFunction {
  public:
   void add_span(Time from, Time to, int height = 1) {
     changes_.emplace_back(from, height);

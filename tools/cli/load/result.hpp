@@ -9,7 +9,7 @@
 // What `bulkhead load` found. The fields are those of its JSON.
 namespace bulkhead::cli {
 
-/// What became of the tasks of a lane or a tenant.
+/// The outcomes of the tasks of a lane or a tenant.
 struct Outcomes {
   std::string name{};
   std::uint64_t offered = 0;
@@ -18,7 +18,7 @@ struct Outcomes {
   std::uint64_t dropped = 0;  ///< Expired, or unfinished when the grace ran out.
   std::uint64_t timed_out = 0;
   double per_second = 0;  ///< Completed within the scenario's duration.
-  /// Of the completed tasks, from the intended arrival.
+  /// The latency of the completed tasks, from their intended arrival.
   double p50_seconds = 0;
   double p99_seconds = 0;
 };

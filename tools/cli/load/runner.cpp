@@ -20,13 +20,13 @@ namespace {
 using namespace std::chrono_literals;
 using Clock = std::chrono::steady_clock;
 
-/// Plays a trace on one executor, and fills in what became of each task.
-class Player {
+/// Submits a trace's tasks to one executor, and records the outcome of each.
+class LoadGenerator {
  public:
-  /// Without `pooled_lanes`, the trace learns its lanes from this executor. With them, it keeps
-  /// the ones it has, and each task brings its lane's `max_wait` along.
-  Player(const Scenario& scenario, const Options& options,
-         const std::vector<LanePlan>* pooled_lanes = nullptr)
+  /// Without `pooled_lanes`, each record gets the lane that this executor chose. With them, the
+  /// executor is one shared pool: each record keeps its lane, and its task gets that `max_wait`.
+  LoadGenerator(const Scenario& scenario, const Options& options,
+                const std::vector<LanePlan>* pooled_lanes = nullptr)
       : scenario_(scenario), pooled_lanes_(pooled_lanes), executor_(options) {
     for (std::uint32_t index = 0; index < executor_.lane_count(); ++index) {
       lane_indices_.emplace(executor_.lane(index).name(), index);
@@ -36,15 +36,15 @@ class Player {
   [[nodiscard]] std::vector<LanePlan> lanes() const { return plans_of(executor_.stats()); }
 
   /// The load comes from a thread of its own, so that a slow terminal cannot hold it up.
-  void play(Trace& trace, std::string_view name, const Progress& progress) {
+  void run(Trace& trace, std::string_view name, const Progress& progress) {
     origin_ = Clock::now();
-    std::future<void> generator = std::async(std::launch::async, [&] { generate(trace); });
+    std::future<void> submitter = std::async(std::launch::async, [&] { generate(trace); });
     do {
       progress(name, std::min(1.0, in_seconds(now()) / in_seconds(scenario_.duration)));
-    } while (generator.wait_for(100ms) == std::future_status::timeout);
-    out_of_time_ = true;
+    } while (submitter.wait_for(100ms) == std::future_status::timeout);
+    grace_expired_ = true;
     executor_.dispose();
-    generator.get();
+    submitter.get();
   }
 
  private:
@@ -101,9 +101,9 @@ class Player {
   }
 
   /// A long gap between two readings of the clock is time spent off the CPU, and does not count.
-  /// The thread's CPU clock would do, but reading it enters the scheduler that is being measured.
+  /// The thread's CPU clock is not used, because reading it enters the scheduler under test.
   [[nodiscard]] bool compute(Time left) const {
-    for (Time before = now(); left > 0ns && !out_of_time_;) {
+    for (Time before = now(); left > 0ns && !grace_expired_;) {
       const Time after = now();
       left -= std::min<Time>(after - before, 20us);
       before = after;
@@ -113,7 +113,7 @@ class Player {
 
   [[nodiscard]] bool block(Time length) const {
     const Time end = now() + length;
-    while (now() < end && !out_of_time_) {
+    while (now() < end && !grace_expired_) {
       std::this_thread::sleep_for(std::min<Time>(end - now(), 50ms));
     }
     return now() >= end;
@@ -124,7 +124,7 @@ class Player {
       done.get();
     } catch (const Error& error) {
       record.reason = error.reason();
-      if (error.reason() != Reason::timed_out) {  // Its body still runs, and will note the end.
+      if (error.reason() != Reason::timed_out) {  // Its body still runs, and will record the end.
         record.end = now();
       }
     }
@@ -134,7 +134,7 @@ class Player {
   const std::vector<LanePlan>* pooled_lanes_;
   std::unordered_map<std::string, std::uint32_t> lane_indices_;
   Clock::time_point origin_;
-  std::atomic<bool> out_of_time_ = false;
+  std::atomic<bool> grace_expired_ = false;
   Executor executor_;
 };
 
@@ -168,9 +168,9 @@ LoadResult run_scenario(const Scenario& scenario, const Progress& progress) {
   Trace trace = plan_arrivals(scenario);
   std::vector<LanePlan> lanes;
   {
-    Player player(scenario, scenario.options);
-    lanes = player.lanes();
-    player.play(trace, own_run, progress);
+    LoadGenerator generator(scenario, scenario.options);
+    lanes = generator.lanes();
+    generator.run(trace, own_run, progress);
   }
   LoadResult result = summarize(scenario, lanes, trace);
   result.observation.cpus = available_cpus();
@@ -178,9 +178,10 @@ LoadResult run_scenario(const Scenario& scenario, const Progress& progress) {
   for (const Comparison comparison : scenario.compare) {
     const bool pooled = comparison == Comparison::shared_pool;
     const std::string name = pooled ? "one shared pool" : "without CPU classes";
-    Player(scenario, pooled ? shared_pool(scenario, lanes) : with_normal_cpu(scenario.options),
-           pooled ? &lanes : nullptr)
-        .play(trace, name, progress);
+    LoadGenerator(scenario,
+                  pooled ? shared_pool(scenario, lanes) : with_normal_cpu(scenario.options),
+                  pooled ? &lanes : nullptr)
+        .run(trace, name, progress);
     add_run(result, name, scenario, lanes, trace);
   }
   return result;

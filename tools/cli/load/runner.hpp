@@ -8,7 +8,7 @@
 
 namespace bulkhead::cli {
 
-/// Told the name of the run and how far it is, from 0 to 1, several times a second.
+/// Called several times a second with the run's name and its progress, from 0 to 1.
 using Progress = std::function<void(std::string_view run, double done)>;
 
 /// Runs the scenario on its own executor, and then on each one that it is compared with.

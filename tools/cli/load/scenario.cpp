@@ -1,7 +1,8 @@
 #include "load/scenario.hpp"
 
-#include "config/options_format.hpp"
-#include "config/units.hpp"
+#include <bulkhead/config_reader.hpp>
+#include <bulkhead/config_units.hpp>
+
 #include "text/format.hpp"
 
 #include <fmt/core.h>
@@ -24,7 +25,8 @@ config::Field time_field(std::string_view name, Target& target, Time least = Tim
   return {name, [&target, least](const Value& value) {
             const Time time = value.duration();
             if (time < least || time > std::chrono::hours(1)) {
-              value.fail("must be above zero and at most an hour");
+              value.fail("must be from " +
+                         (least == Time(0) ? "0s" : config::duration_text(least)) + " to 1h");
             }
             target = time;
           }};
@@ -69,9 +71,8 @@ TenantEntry read_tenant(const Value& table, Time duration) {
   }
   tenant.stop = std::min(tenant.stop, duration);
   if (tenant.start >= tenant.stop) {
-    table.fail_at("start",
-                  "must be before the tenant's stop and the scenario's duration, which is " +
-                      config::duration_text(tenant.stop) + " in");
+    table.fail_at("start", "must be less than " + config::duration_text(tenant.stop) +
+                               ", which is when the tenant stops or the scenario ends");
   }
   return entry;
 }

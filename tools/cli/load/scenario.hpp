@@ -1,8 +1,7 @@
 #pragma once
 
+#include <bulkhead/config_reader.hpp>
 #include <bulkhead/options.hpp>
-
-#include "config/value.hpp"
 
 #include <chrono>
 #include <cstdint>
@@ -31,14 +30,14 @@ struct Tenant {
   std::optional<Time> deadline{};  ///< From the intended arrival.
 };
 
-/// Another executor to give the same load.
+/// Another executor that runs the same load, for comparison.
 enum class Comparison : std::uint8_t { shared_pool, normal_cpu };
 
 struct Scenario {
   std::string title{};
   Options options{};
   Time duration = std::chrono::seconds(2);
-  Time grace = std::chrono::seconds(5);  ///< For the backlog, after `duration`.
+  Time grace = std::chrono::seconds(5);  ///< How long tasks may go on after `duration`.
   int seed = 1;
   std::vector<Comparison> compare{Comparison::shared_pool};
   std::vector<Tenant> tenants{};

@@ -14,7 +14,7 @@ namespace bulkhead::cli {
 namespace {
 
 constexpr std::size_t timeline_steps = 50;
-constexpr std::size_t timeline_lanes = 8;  // As many as a plot can keep apart.
+constexpr std::size_t timeline_lanes = 8;  // A plot has this many colours.
 
 /// By nearest rank. 0 if there are no values.
 double quantile(std::vector<double>& values, double q) {
@@ -54,7 +54,7 @@ Timeline timeline_of(const std::string& lane, const Records& records, Time durat
   const Time step = duration / static_cast<Time::rep>(timeline_steps);
   Timeline timeline{.lane = lane, .refusals_per_second = std::vector<double>(timeline_steps)};
   std::vector<std::vector<double>> latencies(timeline_steps);
-  Level waiting;
+  StepFunction waiting;
   for (const Record* record : records) {
     const auto at = std::min(static_cast<std::size_t>(record->arrival / step), timeline_steps - 1);
     if (!record->accepted) {
@@ -89,10 +89,10 @@ std::string lanes_taken(const Records& records, const std::vector<LanePlan>& lan
 std::vector<std::size_t> worst_rows(const std::vector<Outcomes>& rows, std::size_t limit) {
   std::vector<std::size_t> indices(rows.size());
   std::iota(indices.begin(), indices.end(), 0);
-  const auto harm = [&](std::size_t index) {
+  const auto severity = [&](std::size_t index) {
     return std::tuple(rows[index].offered - rows[index].completed, rows[index].p99_seconds);
   };
-  std::ranges::stable_sort(indices, std::greater(), harm);
+  std::ranges::stable_sort(indices, std::greater(), severity);
   indices.resize(std::min(limit, indices.size()));
   std::sort(indices.begin(), indices.end());
   return indices;

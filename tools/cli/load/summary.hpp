@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-// From played traces to a result.
+// Builds a result from traces that have run.
 namespace bulkhead::cli {
 
 inline constexpr std::string_view own_run = "lanes";

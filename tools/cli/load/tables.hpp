@@ -13,7 +13,7 @@ namespace bulkhead::cli {
 Table lane_table(const LoadResult& result, std::size_t limit);
 Table tenant_table(const LoadResult& result, std::size_t limit);
 
-/// The load as a whole, then one for each run.
+/// One sentence about the load as a whole, and then one for each run.
 std::vector<std::string> summary_sentences(const LoadResult& result);
 
 std::string result_text(const LoadResult& result);

@@ -11,16 +11,16 @@
 
 namespace bulkhead::cli {
 
-/// The story of one task. Times count from the start of the run.
+/// One task's times and outcome. Times count from the start of the run.
 struct Record {
   static constexpr Time never{-1};
 
   Time arrival{};  ///< When it was meant to be submitted.
   Time start = never;
-  Time end = never;       ///< Of its body, or else of its wait.
+  Time end = never;       ///< When its body ended, or when it was dropped.
   float lag_seconds = 0;  ///< How late it was submitted.
   std::uint32_t tenant = 0;
-  /// Its lane among the scenario's own, in a run on a shared pool too.
+  /// The index of its lane in the scenario's executor, even in a run on a shared pool.
   std::uint32_t lane = 0;
   bool accepted = false;
   Reason reason = Reason::none;

@@ -39,6 +39,10 @@ class Cursor {
     return std::nullopt;
   }
 
+  [[nodiscard]] bool at_end() const {
+    return rest_.find_first_not_of(" \t\r") == std::string_view::npos;
+  }
+
  private:
   void skip_blanks() {
     rest_.remove_prefix(std::min(rest_.find_first_not_of(" \t"), rest_.size()));
@@ -48,7 +52,11 @@ class Cursor {
 };
 
 bool read_labels(Cursor& cursor, Sample& sample) {
+  constexpr std::size_t max_labels = 64;
   while (!cursor.skip('}')) {
+    if (sample.labels.size() == max_labels) {
+      throw MalformedMetrics("the sample passes the limit of 64 labels");
+    }
     const std::string_view name = cursor.word();
     if (name.empty() || !cursor.skip('=') || !cursor.skip('"')) {
       return false;
@@ -73,15 +81,18 @@ std::optional<double> parse_number(std::string_view text) {
   return error == std::errc() && end == text.end() ? std::optional(value) : std::nullopt;
 }
 
-std::optional<Sample> parse_sample(std::string_view line) {
+std::string_view sample_name(std::string_view line) { return Cursor(line).word(); }
+
+Sample parse_sample(std::string_view line) {
   Cursor cursor(line);
   Sample sample{cursor.word()};
   if (cursor.skip('{') && !read_labels(cursor, sample)) {
-    return std::nullopt;
+    throw MalformedMetrics("the labels are malformed");
   }
   const std::optional<double> value = parse_number(cursor.word());
-  if (!value) {
-    return std::nullopt;
+  const std::string_view timestamp = cursor.word();
+  if (!value || !(timestamp.empty() || parse_number(timestamp)) || !cursor.at_end()) {
+    throw MalformedMetrics("expected a number after the labels, such as 1234.5");
   }
   sample.value = *value;
   return sample;

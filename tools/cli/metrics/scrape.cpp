@@ -1,232 +1,285 @@
 #include "metrics/scrape.hpp"
 
+#include <bulkhead/prometheus_series.hpp>
+
+#include "io/input.hpp"
+#include "metrics/buckets.hpp"
 #include "metrics/exposition.hpp"
-#include "prometheus/series.hpp"
 
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <bitset>
 #include <climits>
-#include <cmath>
-#include <span>
+#include <functional>
+#include <map>
 #include <stdexcept>
 #include <unordered_map>
 
 namespace bulkhead::cli {
 namespace {
 
-/// A lane takes 4 KB here, however short its lines are.
+/// A lane takes 1.5 KB of memory from its first line on, however short that line is.
 constexpr std::size_t max_scraped_lanes = 70'000;
 
+double checked_value(const Sample& sample, double most = max_input_number) {
+  const std::optional<double> value = in_range(sample.value, most);
+  if (!value) {
+    throw MalformedMetrics(
+        fmt::format("{} must be from 0 to {}, not {}", sample.name, most, sample.value));
+  }
+  return *value;
+}
+
+std::uint64_t checked_count(const Sample& sample) {
+  return static_cast<std::uint64_t>(checked_value(sample));
+}
+
 template <class Field>
-void assign(Field& field, double value) {
-  if constexpr (std::is_same_v<Field, int>) {
-    field = static_cast<int>(std::min<double>(value, INT_MAX));
-  } else if constexpr (std::is_arithmetic_v<Field>) {
-    field = static_cast<Field>(value);
+void assign(Field& field, const Sample& sample) {
+  if constexpr (std::is_same_v<Field, std::chrono::nanoseconds>) {
+    constexpr double max_seconds = 9e9;  // 285 years, which still fit in nanoseconds.
+    const std::chrono::duration<double> seconds(std::min(checked_value(sample), max_seconds));
+    field = std::chrono::round<Field>(seconds);
   } else {
-    const std::chrono::duration<double> seconds(std::min(value, 9e9));
-    field = std::chrono::duration_cast<Field>(seconds);
+    field = static_cast<Field>(
+        checked_value(sample, std::is_same_v<Field, int> ? INT_MAX : max_input_number));
   }
 }
 
-/// Spreads an exported bucket's tasks over the fine buckets that it stands for, middle first and
-/// in a fixed order, so that no fine bucket goes down between two readings.
-void add_bucket(Histogram& histogram, double upper_bound, std::uint64_t cumulative) {
-  constexpr std::size_t spread = Histogram::buckets_per_doubling;
-  constexpr std::array<std::size_t, spread> order{4, 3, 6, 1, 5, 2, 7, 0};
-  const std::uint64_t count = cumulative - std::min(cumulative, histogram.count());
-  histogram.buckets.resize(Histogram::bucket_count);
-  const double top = std::round(std::log2(upper_bound * 1e6)) * spread;
-  if (top <= 0 || top >= Histogram::bucket_count) {
-    (top <= 0 ? histogram.buckets.front() : histogram.buckets.back()) += count;
-    return;
-  }
-  for (std::size_t turn = 0; turn < spread; ++turn) {
-    histogram.buckets.at(static_cast<std::size_t>(top) - order.at(turn)) +=
-        (count + spread - 1 - turn) / spread;
-  }
-}
+/// The series that belong to a lane or to an executor, by name. `Target` collects their samples,
+/// and has a bit in `seen` for each series.
+template <class Target>
+class SeriesTable {
+ public:
+  using Read = std::function<void(Target&, Sample&)>;
+  enum class Samples : std::uint8_t { one, one_or_none, one_or_more };
 
-void add_reason(LaneStats& lane, const series::ByReason& outcome, const std::string& name,
-                std::uint64_t count) {
-  lane.*outcome.total += count;
-  for (std::size_t index = 0; index < reason_count; ++index) {
-    if (to_string(static_cast<Reason>(index)) == name) {
-      (lane.*outcome.counts).counts.at(index) = count;
+  void add(std::string name, Samples samples, Read read) {
+    indices_.emplace(name, entries_.size());
+    entries_.push_back({std::move(name), samples, std::move(read)});
+  }
+
+  [[nodiscard]] bool contains(std::string_view name) const { return indices_.contains(name); }
+
+  void read(Target& target, Sample& sample) const {
+    const std::size_t index = indices_.find(sample.name)->second;
+    if (target.seen.test(index) && entries_[index].samples != Samples::one_or_more) {
+      throw MalformedMetrics("the series is there twice");
     }
+    target.seen.set(index);
+    entries_[index].read(target, sample);
+  }
+
+  void check_complete(const Target& target) const {
+    for (std::size_t index = 0; index < entries_.size(); ++index) {
+      if (!target.seen.test(index) && entries_[index].samples != Samples::one_or_none) {
+        throw MalformedMetrics(entries_[index].name +
+                               " is missing, so the metrics are cut short or filtered");
+      }
+    }
+  }
+
+ private:
+  struct Entry {
+    std::string name;
+    Samples samples;
+    Read read;
+  };
+
+  std::vector<Entry> entries_;
+  std::map<std::string, std::size_t, std::less<>> indices_;
+};
+
+struct PartialExecutor {
+  ScrapedExecutor values{};
+  std::bitset<3> seen{};
+};
+
+struct PartialLane {
+  std::size_t executor = 0;
+  ScrapedLane values{};
+  std::bitset<1 + series::scalars.size() + series::by_reason.size() + 2 * series::timings.size()>
+      seen{};
+  std::array<std::bitset<reason_count>, series::by_reason.size()> seen_reasons{};
+  std::array<ExportedBuckets, series::timings.size()> buckets{};
+};
+
+/// A reason that only a newer server knows counts towards the total alone.
+void read_reason(PartialLane& lane, std::size_t outcome_index, Sample& sample) {
+  const series::ByReason& outcome = series::by_reason.at(outcome_index);
+  std::uint64_t& total = lane.values.*outcome.total;
+  const std::uint64_t count = checked_count(sample);
+  total += count;
+  if (!in_range(static_cast<double>(total))) {
+    throw MalformedMetrics(
+        fmt::format("{} adds up to more than {}", sample.name, max_input_number));
+  }
+  for (std::size_t index = 0; index < reason_count; ++index) {
+    if (to_string(static_cast<Reason>(index)) == sample.labels["reason"]) {
+      if (lane.seen_reasons.at(outcome_index).test(index)) {
+        throw MalformedMetrics("the series is there twice");
+      }
+      lane.seen_reasons.at(outcome_index).set(index);
+      (lane.values.*outcome.counts).counts.at(index) = count;
+    }
+  }
+}
+
+SeriesTable<PartialExecutor> executor_series() {
+  SeriesTable<PartialExecutor> table;
+  const auto add = [&](std::string_view name, auto field) {
+    table.add(std::string(name), SeriesTable<PartialExecutor>::Samples::one,
+              [field](PartialExecutor& executor, Sample& sample) {
+                assign(executor.values.*field, sample);
+              });
+  };
+  add(series::uptime, &ScrapedExecutor::seconds);
+  add(series::partitions, &ScrapedExecutor::partitions);
+  add(series::shared_workers, &ScrapedExecutor::shared_workers);
+  return table;
+}
+
+SeriesTable<PartialLane> lane_series() {
+  using Samples = SeriesTable<PartialLane>::Samples;
+  SeriesTable<PartialLane> table;
+  table.add(std::string(series::is_partition), Samples::one,
+            [](PartialLane& lane, Sample& sample) { assign(lane.values.partitions, sample); });
+  for (const series::Scalar& scalar : series::scalars) {
+    table.add(std::string(scalar.name), scalar.required ? Samples::one : Samples::one_or_none,
+              [&scalar](PartialLane& lane, Sample& sample) {
+                std::visit([&](auto field) { assign(lane.values.*field, sample); }, scalar.field);
+              });
+  }
+  for (std::size_t index = 0; index < series::by_reason.size(); ++index) {
+    table.add(std::string(series::by_reason.at(index).name), Samples::one_or_more,
+              [index](PartialLane& lane, Sample& sample) { read_reason(lane, index, sample); });
+  }
+  for (std::size_t index = 0; index < series::timings.size(); ++index) {
+    const series::Timing& timing = series::timings.at(index);
+    table.add(std::string(timing.name) + "_sum", Samples::one,
+              [&timing](PartialLane& lane, Sample& sample) {
+                assign((lane.values.*timing.histogram).sum, sample);
+              });
+    table.add(std::string(timing.name) + "_bucket", Samples::one_or_more,
+              [index](PartialLane& lane, Sample& sample) {
+                lane.buckets.at(index).add(sample.labels["le"], checked_count(sample));
+              });
+  }
+  return table;
+}
+
+/// Runs `step`, and puts what `context` returns in front of its error.
+template <class Step, class Context>
+void with_context(const Step& step, const Context& context) {
+  try {
+    step();
+  } catch (const MalformedMetrics& error) {
+    throw MalformedMetrics(fmt::format("{}: {}", context(), error.what()));
   }
 }
 
 class ScrapeBuilder {
  public:
-  /// False if the sample cannot be one of ours.
-  bool add(Sample& sample) {
-    if (!sample.labels.contains("executor")) {
-      return true;  // The host program's own.
+  void add_line(std::string_view line) {
+    const std::string_view name = sample_name(line);
+    const bool of_lane = lane_series_.contains(name);
+    if (!of_lane && !executor_series_.contains(name)) {
+      return;
     }
-    const auto [known, is_new] = executors_.try_emplace(sample.labels["executor"], scrape_.size());
-    if (is_new) {
-      scrape_.push_back({.name = known->first});
+    Sample sample = parse_sample(line);
+    if (!sample.labels.contains("executor") || (of_lane && !sample.labels.contains("lane"))) {
+      return;  // A series of the host program's that has the same name.
     }
-    if (!sample.labels.contains("lane")) {
-      return add_to_executor(scrape_[known->second], sample);
+    const std::size_t executor = find_or_add_executor(sample.labels["executor"]);
+    if (of_lane) {
+      lane_series_.read(find_or_add_lane(executor, sample.labels["lane"]), sample);
+    } else {
+      executor_series_.read(executors_[executor], sample);
     }
-    std::vector<ScrapedLane>& lanes = scrape_[known->second].lanes;
-    const auto [place, is_first] =
-        lanes_.try_emplace({known->second, sample.labels["lane"]}, Place{lanes.size()});
-    if (is_first) {
-      lanes.emplace_back().name = place->first.second;
+    if (std::max(lanes_.size(), executors_.size()) > max_scraped_lanes) {
+      throw MalformedMetrics("more lanes than the limit of 70,000");
     }
-    return is_count(sample.value) && add_to_lane(lanes[place->second.index], place->second, sample);
   }
 
-  [[nodiscard]] std::size_t size() const { return std::max(lanes_.size(), executors_.size()); }
-
-  /// Every lane has all of its series that are not optional.
-  [[nodiscard]] bool is_whole() const {
-    return std::ranges::all_of(scrape_, [](const auto& each) { return !each.lanes.empty(); }) &&
-           std::ranges::all_of(lanes_, [](const auto& lane) {
-             return lane.second.required == series::scalars.size() + series::timings.size();
-           });
+  Scrape finish() && {
+    if (executors_.empty()) {
+      throw MalformedMetrics("there are no bulkhead metrics in it");
+    }
+    for (PartialLane& lane : lanes_) {
+      ScrapedExecutor& executor = executors_[lane.executor].values;
+      with_context([&] { finish_lane(lane); },
+                   [&] { return fmt::format("lane {} of {}", lane.values.name, executor.name); });
+      executor.lanes.push_back(std::move(lane.values));
+    }
+    Scrape scrape;
+    for (PartialExecutor& executor : executors_) {
+      with_context([&] { check_executor(executor); },
+                   [&] { return "executor " + executor.values.name; });
+      scrape.push_back(std::move(executor.values));
+    }
+    return scrape;
   }
-
-  Scrape take() { return std::move(scrape_); }
 
  private:
-  struct Place {
-    std::size_t index;
-    std::size_t required = 0;  // How many of its scalars and histograms have ended.
-  };
-
-  static bool is_count(double value) { return value >= 0 && value < 1e19; }
-
-  static bool add_to_executor(ScrapedExecutor& executor, const Sample& sample) {
-    const auto fill = [&](std::string_view name, auto& field) {
-      if (sample.name == name && is_count(sample.value)) {
-        assign(field, sample.value);
-      }
-      return sample.name != name || is_count(sample.value);
-    };
-    return fill(series::uptime, executor.seconds) &&
-           fill(series::partitions, executor.partitions) &&
-           fill(series::shared_workers, executor.shared_workers);
+  std::size_t find_or_add_executor(const std::string& name) {
+    const auto [entry, is_new] = executor_indices_.try_emplace(name, executors_.size());
+    if (is_new) {
+      executors_.emplace_back().values.name = name;
+    }
+    return entry->second;
   }
 
-  static bool add_to_lane(ScrapedLane& lane, Place& place, Sample& sample) {
-    const auto count = static_cast<std::uint64_t>(sample.value);
-    if (sample.name == series::is_partition) {
-      assign(lane.partitions, sample.value);
+  PartialLane& find_or_add_lane(std::size_t executor, const std::string& name) {
+    const auto [entry, is_new] = lane_indices_.try_emplace({executor, name}, lanes_.size());
+    if (is_new) {
+      lanes_.push_back({.executor = executor});
+      lanes_.back().values.name = name;
     }
-    for (const series::Scalar& scalar : series::scalars) {
-      if (sample.name == scalar.name) {
-        std::visit([&](auto field) { assign(lane.*field, sample.value); }, scalar.field);
-        ++place.required;
-      }
-    }
-    for (const series::ByReason& outcome : series::by_reason) {
-      if (sample.name == outcome.name) {
-        add_reason(lane, outcome, sample.labels["reason"], count);
-      }
-    }
-    for (const series::Timing& timing : series::timings) {
-      const std::string_view suffix =
-          sample.name.starts_with(timing.name) ? sample.name.substr(timing.name.size()) : "";
-      if (suffix == "_sum") {
-        assign((lane.*timing.histogram).sum, sample.value);
-      } else if (suffix == "_bucket") {
-        const double bound = parse_number(sample.labels["le"]).value_or(0);
-        if (!(bound > 0)) {
-          return false;
-        }
-        add_bucket(lane.*timing.histogram, bound, count);
-        place.required += std::isinf(bound) ? 1 : 0;
-      }
-    }
-    return true;
+    return lanes_[entry->second];
   }
 
-  Scrape scrape_;
-  std::unordered_map<std::string, std::size_t> executors_;
-  std::map<std::pair<std::size_t, std::string>, Place> lanes_;
+  void finish_lane(PartialLane& lane) const {
+    lane_series_.check_complete(lane);
+    for (std::size_t index = 0; index < series::timings.size(); ++index) {
+      const series::Timing& timing = series::timings.at(index);
+      with_context(
+          [&] { (lane.values.*timing.histogram).buckets = lane.buckets.at(index).fine_buckets(); },
+          [&] { return timing.name; });
+    }
+  }
+
+  void check_executor(const PartialExecutor& executor) const {
+    executor_series_.check_complete(executor);
+    if (executor.values.lanes.empty()) {
+      throw MalformedMetrics("it has no lanes, so the metrics are cut short or filtered");
+    }
+  }
+
+  SeriesTable<PartialExecutor> executor_series_ = executor_series();
+  SeriesTable<PartialLane> lane_series_ = lane_series();
+  std::vector<PartialExecutor> executors_;
+  std::vector<PartialLane> lanes_;
+  std::unordered_map<std::string, std::size_t> executor_indices_;
+  std::map<std::pair<std::size_t, std::string>, std::size_t> lane_indices_;
 };
-
-template <class Counter>
-void subtract(Counter& value, const Counter& earlier) {
-  value = value > earlier ? static_cast<Counter>(value - earlier) : Counter();
-}
-
-void subtract_each(std::span<std::uint64_t> values, std::span<const std::uint64_t> earlier) {
-  for (std::size_t index = 0; index < std::min(values.size(), earlier.size()); ++index) {
-    subtract(values[index], earlier[index]);
-  }
-}
-
-void subtract_counters(LaneStats& lane, const LaneStats& earlier) {
-  for (const series::Scalar& scalar : series::scalars) {
-    if (scalar.kind == series::Kind::counter) {
-      std::visit([&](auto field) { subtract(lane.*field, earlier.*field); }, scalar.field);
-    }
-  }
-  for (const series::ByReason& outcome : series::by_reason) {
-    subtract(lane.*outcome.total, earlier.*outcome.total);
-    subtract_each((lane.*outcome.counts).counts, (earlier.*outcome.counts).counts);
-  }
-  for (const series::Timing& timing : series::timings) {
-    subtract((lane.*timing.histogram).sum, (earlier.*timing.histogram).sum);
-    subtract_each((lane.*timing.histogram).buckets, (earlier.*timing.histogram).buckets);
-  }
-}
-
-bool continues(const ScrapedExecutor& before, const ScrapedExecutor& after) {
-  return before.seconds <= after.seconds &&
-         std::ranges::equal(before.lanes, after.lanes, [](const auto& earlier, const auto& later) {
-           return earlier.name == later.name && earlier.accepted <= later.accepted;
-         });
-}
 
 }  // namespace
 
 Scrape parse_metrics(std::string_view text, const std::string& source) {
-  ScrapeBuilder builder;
-  for (std::size_t number = 1; !text.empty(); ++number) {
-    const std::string_view line = text.substr(0, text.find('\n'));
-    text.remove_prefix(std::min(line.size() + 1, text.size()));
-    if (!line.starts_with("bulkhead_")) {
-      continue;
+  constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
+  text.remove_prefix(text.starts_with(byte_order_mark) ? byte_order_mark.size() : 0);
+  try {
+    ScrapeBuilder builder;
+    for (std::size_t number = 1; !text.empty(); ++number) {
+      const std::string_view line = text.substr(0, text.find('\n'));
+      text.remove_prefix(std::min(line.size() + 1, text.size()));
+      with_context([&] { builder.add_line(line); }, [&] { return fmt::format("line {}", number); });
     }
-    if (std::optional<Sample> sample = parse_sample(line); !sample || !builder.add(*sample)) {
-      throw std::runtime_error(
-          fmt::format("{}: line {} of the metrics is malformed", source, number));
-    }
-    if (builder.size() > max_scraped_lanes) {
-      throw std::runtime_error(source + ": more lanes than the limit of 70,000");
-    }
+    return std::move(builder).finish();
+  } catch (const MalformedMetrics& error) {
+    throw std::runtime_error(source + ": " + error.what());
   }
-  if (builder.size() == 0) {
-    throw std::runtime_error(source + ": there are no bulkhead metrics in it");
-  }
-  if (!builder.is_whole()) {
-    throw std::runtime_error(source + ": the metrics are cut short, or hold a series twice");
-  }
-  return builder.take();
-}
-
-Scrape since(const Scrape& before, Scrape after) {
-  std::unordered_map<std::string_view, const ScrapedExecutor*> by_name;
-  for (const ScrapedExecutor& executor : before) {
-    by_name.emplace(executor.name, &executor);
-  }
-  for (ScrapedExecutor& executor : after) {
-    const ScrapedExecutor* earlier = by_name[executor.name];
-    if (earlier != nullptr && continues(*earlier, executor)) {
-      executor.seconds -= earlier->seconds;
-      for (std::size_t index = 0; index < executor.lanes.size(); ++index) {
-        subtract_counters(executor.lanes[index], earlier->lanes[index]);
-      }
-    }
-  }
-  return after;
 }
 
 }  // namespace bulkhead::cli

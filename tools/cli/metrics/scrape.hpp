@@ -24,12 +24,8 @@ struct ScrapedExecutor {
 
 using Scrape = std::vector<ScrapedExecutor>;
 
-/// Skips the series of other libraries. Throws a `std::runtime_error` that names `source` if ours
-/// are absent, malformed or cut short.
+/// Takes the lines in any order, and skips series that it does not know. Throws a
+/// `std::runtime_error` that names `source` if a series is missing, repeated or out of range.
 Scrape parse_metrics(std::string_view text, const std::string& source);
-
-/// `after`, with counters that cover only the time since `before`. An executor that is new or
-/// has restarted keeps all of its own.
-Scrape since(const Scrape& before, Scrape after);
 
 }  // namespace bulkhead::cli

@@ -8,7 +8,7 @@
 namespace bulkhead::cli {
 
 std::string printable(std::string_view text) {
-  // fmt writes a string literal. Its quotes go, and so do the escapes that only they need.
+  // fmt writes a string literal. Drop its quotes, and unescape quotes and backslashes.
   const std::string literal = fmt::format("{:?}", text);
   std::string result;
   for (std::size_t at = 1; at + 1 < literal.size(); ++at) {
@@ -20,24 +20,27 @@ std::string printable(std::string_view text) {
   return result;
 }
 
-std::string short_name(std::string_view name) {
-  constexpr std::size_t kept = 16;  // Bytes at each end.
-  if (name.size() <= 2 * kept + 3) {
-    return printable(name);
+std::string abbreviated(std::string_view text, std::size_t kept) {
+  if (text.size() <= 2 * kept + 3) {
+    return printable(text);
   }
   const auto start_of_character = [&](std::size_t at) {
-    while (at > 0 && (static_cast<unsigned char>(name[at]) & 0xC0U) == 0x80U) {
+    const std::size_t earliest = at - 3;  // UTF-8 has at most three continuation bytes.
+    while (at > earliest && (static_cast<unsigned char>(text[at]) & 0xC0U) == 0x80U) {
       --at;
     }
     return at;
   };
-  return printable(name.substr(0, start_of_character(kept))) + "..." +
-         printable(name.substr(start_of_character(name.size() - kept)));
+  return printable(text.substr(0, start_of_character(kept))) + "..." +
+         printable(text.substr(start_of_character(text.size() - kept)));
 }
 
 std::string time_text(double seconds) {
   if (seconds == 0) {
     return "0";
+  }
+  if (seconds > 0 && seconds < 1e-9) {
+    return "<0.001 us";
   }
   if (seconds >= 99.95) {
     return number_text(seconds) + " s";
@@ -50,7 +53,7 @@ std::string time_text(double seconds) {
 }
 
 std::string number_text(double number) {
-  if (number < 9.95) {
+  if (number < 9.95 || number >= 1e15) {
     return number > 0 && number < 0.01 ? "<0.01" : fmt::format("{:.2g}", number);
   }
   std::string digits = fmt::format("{:.0f}", number);

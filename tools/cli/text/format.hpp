@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <cstddef>
 #include <string>
 #include <string_view>
 
@@ -13,13 +14,15 @@ inline double in_seconds(std::chrono::duration<double> time) { return time.count
 /// "\x1b", so that the text cannot drive a terminal.
 std::string printable(std::string_view text);
 
-/// As `printable`, with the middle left out of a long name.
-std::string short_name(std::string_view name);
+/// As `printable`, with only about `kept` bytes from each end of a longer text.
+std::string abbreviated(std::string_view text, std::size_t kept);
+
+inline std::string short_name(std::string_view name) { return abbreviated(name, 16); }
 
 /// Three significant digits and a unit: "1.25 ms".
 std::string time_text(double seconds);
 
-/// "0.42", "7.5" or "12,345".
+/// "0.42", "7.5", "12,345", or from 10^15 on "1.2e+15".
 std::string number_text(double number);
 
 /// "1 slot" or "2.5 slots".

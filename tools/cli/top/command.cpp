@@ -1,7 +1,8 @@
 #include "commands.hpp"
-#include "io/files.hpp"
 #include "io/http.hpp"
 #include "io/json.hpp"
+#include "io/output.hpp"
+#include "metrics/interval.hpp"
 #include "text/format.hpp"
 #include "top/screen.hpp"
 #include "top/view.hpp"
@@ -14,16 +15,16 @@
 namespace bulkhead::cli {
 namespace {
 
-/// Reads a server again and again, and keeps the view of the latest interval.
-class Watch {
+/// Polls a server's metrics, and keeps the view of the latest interval.
+class Poller {
  public:
-  explicit Watch(const TopArguments& arguments)
+  explicit Poller(const TopArguments& arguments)
       : arguments_(arguments), url_(metrics_url(arguments.url)) {}
 
-  /// False if it gave up.
-  bool read(const std::function<bool()>& give_up = {}) {
+  /// False if `cancelled` ended the request.
+  bool read(const std::function<bool()>& cancelled = {}) {
     due_ = std::chrono::steady_clock::now() + arguments_.interval;
-    const std::optional<std::string> text = http_get(url_, arguments_.timeout, give_up);
+    const std::optional<std::string> text = http_get(url_, arguments_.timeout, cancelled);
     if (!text) {
       return false;
     }
@@ -53,57 +54,57 @@ class Watch {
   std::chrono::steady_clock::time_point due_;
 };
 
-void draw(const Watch& watch) {
+void draw(const Poller& poller) {
   constexpr std::size_t other_lines = 4;
-  const auto& lanes = watch.lanes();
+  const auto& lanes = poller.lanes();
   const std::size_t room = std::max(Screen::height(), other_lines + 1) - other_lines;
   const auto shown = static_cast<std::ptrdiff_t>(std::min(room, lanes.size()));
   std::vector<std::string> lines =
       text_lines(view_table({lanes.begin(), lanes.begin() + shown}), Screen::width());
   lines.front() = "\x1b[7m" + lines.front() + "\x1b[m";
-  lines.insert(lines.begin(), {watch.heading(), ""});
+  lines.insert(lines.begin(), {poller.heading(), ""});
   lines.resize(room + other_lines - 1);
   lines.push_back(room < lanes.size()
-                      ? fmt::format("q quits. {} better lanes do not fit.", lanes.size() - room)
+                      ? fmt::format("q quits. {} healthier lanes do not fit.", lanes.size() - room)
                       : "q quits.");
   Screen::show(lines);
 }
 
-void show_live(Watch& watch) {
+void show_live(Poller& poller) {
   Screen screen;
   const auto asked_to_quit = [&] {
     return screen.wait_until(std::chrono::steady_clock::now()) == Screen::Event::quit;
   };
   while (true) {
-    draw(watch);
-    const Screen::Event event = screen.wait_until(watch.due());
+    draw(poller);
+    const Screen::Event event = screen.wait_until(poller.due());
     if (event == Screen::Event::quit ||
-        (event == Screen::Event::time_passed && !watch.read(asked_to_quit))) {
+        (event == Screen::Event::time_passed && !poller.read(asked_to_quit))) {
       return;
     }
   }
 }
 
-std::string plain_frame(const Watch& watch) {
-  return watch.heading() + "\n" + table_text(view_table(watch.lanes())) + "\n";
+std::string plain_frame(const Poller& poller) {
+  return poller.heading() + "\n" + table_text(view_table(poller.lanes())) + "\n";
 }
 
 }  // namespace
 
 void top_command(const TopArguments& arguments) {
-  Watch watch(arguments);
-  watch.read();
+  Poller poller(arguments);
+  poller.read();
   if (!arguments.json && arguments.count == 0 && isatty(STDOUT_FILENO) != 0) {
-    show_live(watch);
+    show_live(poller);
     return;
   }
   while (true) {
-    print(arguments.json ? json_text(watch.lanes()) : plain_frame(watch));
-    if (watch.is_done()) {
+    print(arguments.json ? json_text(poller.lanes()) : plain_frame(poller));
+    if (poller.is_done()) {
       return;
     }
-    std::this_thread::sleep_until(watch.due());
-    watch.read();
+    std::this_thread::sleep_until(poller.due());
+    poller.read();
   }
 }
 

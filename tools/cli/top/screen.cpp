@@ -1,6 +1,6 @@
 #include "top/screen.hpp"
 
-#include "io/files.hpp"
+#include "io/output.hpp"
 
 #include <poll.h>
 #include <sys/ioctl.h>
@@ -41,7 +41,8 @@ Screen::Screen() {
     settings.c_cc[VSUSP] = _POSIX_VDISABLE;  // Ctrl-Z would leave the shell on this screen.
     tcsetattr(STDIN_FILENO, TCSANOW, &settings);
   }
-  std::fputs("\x1b[?1049h\x1b[?25l\x1b[?7l", stdout);  // Other screen, no cursor, no wrapping.
+  std::fputs("\x1b[?1049h\x1b[?25l\x1b[?7l", stdout);  // Alternate screen, no cursor, no wrapping.
+  std::fflush(stdout);
 }
 
 Screen::~Screen() {

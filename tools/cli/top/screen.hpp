@@ -11,8 +11,8 @@
 
 namespace bulkhead::cli {
 
-/// The whole terminal, until it is destroyed. Meanwhile, the signals that would end the program
-/// arrive as events, so that the terminal is always put back.
+/// Uses the terminal's alternate screen until it is destroyed. Meanwhile, the signals that would
+/// end the program arrive as events, so that the terminal is always restored.
 class Screen {
  public:
   enum class Event { time_passed, resized, quit };
@@ -31,7 +31,7 @@ class Screen {
   Event wait_until(std::chrono::steady_clock::time_point when);
 
  private:
-  std::optional<termios> keyboard_;  // Its settings before, if the input is a terminal.
+  std::optional<termios> keyboard_;  // The settings to restore, if the input is a terminal.
   sigset_t old_mask_{};
   int signals_ = -1;
 };

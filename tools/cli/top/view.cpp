@@ -19,9 +19,9 @@ std::string_view state_of(const LaneStats& lane) {
   if (lane.closed || lane.paused) {
     return lane.closed ? "closed" : "paused";
   }
-  // A lane of slow tasks also ends none between two readings, but not for this long.
-  constexpr std::chrono::seconds too_long{10};
-  if (lane.completed + lane.failed == 0 && lane.oldest_running > too_long &&
+  // A lane of slow tasks may also end none between two readings, so the age of a task decides.
+  constexpr std::chrono::seconds stuck_after{10};
+  if (lane.completed + lane.failed == 0 && lane.oldest_running > stuck_after &&
       lane.pending + lane.refused > 0) {
     return "stuck";
   }
@@ -37,7 +37,7 @@ std::string_view state_of(const LaneStats& lane) {
   return lane.completed + lane.active > 0 ? "ok" : "idle";
 }
 
-auto badness(const LaneView& lane) {
+auto severity(const LaneView& lane) {
   return std::tuple(std::ranges::find(states, lane.state),
                     lane.refused_per_second + lane.dropped_per_second + lane.failed_per_second,
                     std::max(lane.wait_p99_seconds, lane.oldest_waiting_seconds),
@@ -61,7 +61,7 @@ std::vector<LaneView> view_of(const Scrape& scrape) {
                        lane.hottest_key_share});
     }
   }
-  std::ranges::stable_sort(views, std::greater(), badness);
+  std::ranges::stable_sort(views, std::greater(), severity);
   return views;
 }
 

@@ -9,8 +9,8 @@
 #include <string_view>
 #include <variant>
 
-// Which series carries which field of `LaneStats`. The exporter writes by these tables, and the
-// command-line tool reads by them.
+// Which series carries which field of `LaneStats`. `bulkhead::prometheus` writes by these tables,
+// and the `bulkhead` command reads by them. Using them needs no prometheus-cpp.
 namespace bulkhead::series {
 
 /// The `lane` label of the lanes that have no series of their own.
@@ -18,8 +18,8 @@ inline constexpr std::string_view folded_lane = "(other)";
 
 enum class Kind : std::uint8_t {
   counter,
-  level,  ///< A gauge. Folded lanes give their sum.
-  worst,  ///< A gauge. Folded lanes give their highest.
+  gauge_sum,  ///< A gauge. Folded lanes give their sum.
+  gauge_max,  ///< A gauge. Folded lanes give their highest.
 };
 
 struct Scalar {
@@ -29,11 +29,12 @@ struct Scalar {
                std::chrono::nanoseconds LaneStats::*, std::chrono::duration<double> LaneStats::*>
       field;
   std::string_view help;
+  bool required = true;  ///< False for a series that older servers and saved metrics lack.
 };
 
 inline constexpr std::array scalars{
     Scalar{"bulkhead_tasks_accepted_total", Kind::counter, &LaneStats::accepted,
-           "Tasks and permits that the lane took. Add the refused ones to get its demand."},
+           "Tasks and permits that the lane accepted. Add the refused ones to get its demand."},
     Scalar{"bulkhead_tasks_completed_total", Kind::counter, &LaneStats::completed,
            "Tasks that returned in time. Its rate is the lane's useful throughput."},
     Scalar{"bulkhead_busy_seconds_total", Kind::counter, &LaneStats::busy_time,
@@ -44,37 +45,37 @@ inline constexpr std::array scalars{
            "Times that one of the lane's own workers went to sleep for lack of work."},
     Scalar{"bulkhead_worker_wakeups_total", Kind::counter, &LaneStats::wakeups,
            "Times that a worker was woken. Near one per task, the lane is mostly idle."},
-    Scalar{"bulkhead_tasks_active", Kind::level, &LaneStats::active,
+    Scalar{"bulkhead_tasks_active", Kind::gauge_sum, &LaneStats::active,
            "Tasks and permits that hold slots now."},
-    Scalar{"bulkhead_tasks_pending", Kind::level, &LaneStats::pending,
+    Scalar{"bulkhead_tasks_pending", Kind::gauge_sum, &LaneStats::pending,
            "Tasks that wait for slots now. At queue_capacity, the next one is refused."},
-    Scalar{"bulkhead_tasks_active_peak", Kind::worst, &LaneStats::peak_active,
+    Scalar{"bulkhead_tasks_active_peak", Kind::gauge_max, &LaneStats::peak_active,
            "The most active tasks since the last reading, or in the last minute or two if longer."},
-    Scalar{"bulkhead_tasks_pending_peak", Kind::worst, &LaneStats::peak_pending,
+    Scalar{"bulkhead_tasks_pending_peak", Kind::gauge_max, &LaneStats::peak_pending,
            "The most pending tasks over the same time. It shows a burst between two scrapes."},
-    Scalar{"bulkhead_tasks_overrunning", Kind::level, &LaneStats::overrunning,
+    Scalar{"bulkhead_tasks_overrunning", Kind::gauge_sum, &LaneStats::overrunning,
            "Tasks past their timeout whose bodies still run. Each one holds a thread."},
-    Scalar{"bulkhead_slots_in_use", Kind::level, &LaneStats::slots_in_use,
+    Scalar{"bulkhead_slots_in_use", Kind::gauge_sum, &LaneStats::slots_in_use,
            "The total weight of the active tasks. At max_concurrency, new tasks wait."},
-    Scalar{"bulkhead_oldest_waiting_seconds", Kind::worst, &LaneStats::oldest_waiting,
+    Scalar{"bulkhead_oldest_waiting_seconds", Kind::gauge_max, &LaneStats::oldest_waiting,
            "The age of the oldest task that has not started, or 0. It grows in a stuck lane."},
-    Scalar{"bulkhead_oldest_running_seconds", Kind::worst, &LaneStats::oldest_running,
+    Scalar{"bulkhead_oldest_running_seconds", Kind::gauge_max, &LaneStats::oldest_running,
            "How long the oldest running task has run, or 0. It shows a hang before the task ends."},
-    Scalar{"bulkhead_hottest_key_ratio", Kind::worst, &LaneStats::hottest_key_share,
+    Scalar{"bulkhead_hottest_key_ratio", Kind::gauge_max, &LaneStats::hottest_key_share,
            "The part of recent keyed submissions that the heaviest key made. Near 1, pin it."},
-    Scalar{"bulkhead_lane_max_concurrency", Kind::level, &LaneStats::max_concurrency,
+    Scalar{"bulkhead_lane_max_concurrency", Kind::gauge_sum, &LaneStats::max_concurrency,
            "The lane's slots: its limit on the total weight of active tasks."},
-    Scalar{"bulkhead_lane_queue_capacity", Kind::level, &LaneStats::queue_capacity,
+    Scalar{"bulkhead_lane_queue_capacity", Kind::gauge_sum, &LaneStats::queue_capacity,
            "How many tasks may wait in the lane."},
-    Scalar{"bulkhead_lane_workers", Kind::level, &LaneStats::workers,
+    Scalar{"bulkhead_lane_workers", Kind::gauge_sum, &LaneStats::workers,
            "The lane's own threads, without spares. Compare with the rate of busy seconds."},
-    Scalar{"bulkhead_lane_max_wait_seconds", Kind::worst, &LaneStats::max_wait,
+    Scalar{"bulkhead_lane_max_wait_seconds", Kind::gauge_max, &LaneStats::max_wait,
            "How long a task may wait by default before it is dropped, or 0 for no limit."},
-    Scalar{"bulkhead_lane_paused", Kind::level, &LaneStats::paused,
+    Scalar{"bulkhead_lane_paused", Kind::gauge_sum, &LaneStats::paused,
            "1 while the lane is paused: it gives out no slots, and its queue fills."},
-    Scalar{"bulkhead_lane_closed", Kind::level, &LaneStats::closed,
+    Scalar{"bulkhead_lane_closed", Kind::gauge_sum, &LaneStats::closed,
            "1 while the lane is closed: it refuses every new task."},
-    Scalar{"bulkhead_lane_cpu_hint_skipped", Kind::level, &LaneStats::cpu_hint_skipped,
+    Scalar{"bulkhead_lane_cpu_hint_skipped", Kind::gauge_sum, &LaneStats::cpu_hint_skipped,
            "1 if this kernel cannot give the lane's workers short scheduler slices."},
 };
 
@@ -83,7 +84,7 @@ struct ByReason {
   std::string_view name;
   ReasonCounts LaneStats::*counts;
   std::uint64_t LaneStats::*total;
-  std::span<const Reason> reasons;  ///< Those whose series exist from the start.
+  std::span<const Reason> reasons;  ///< The reasons that are exported even with a count of 0.
   std::string_view help;
 };
 
@@ -96,7 +97,7 @@ inline constexpr std::array drops{Reason::bad_weight, Reason::closed, Reason::re
 
 inline constexpr std::array by_reason{
     ByReason{"bulkhead_tasks_refused_total", &LaneStats::refused_by, &LaneStats::refused, refusals,
-             "Tasks turned away at the door. queue_full and no_slot mean overload."},
+             "Tasks refused at submission. queue_full and no_slot mean overload."},
     ByReason{"bulkhead_tasks_failed_total", &LaneStats::failed_by, &LaneStats::failed, failures,
              "Tasks that started, and then threw or ran past their timeout."},
     ByReason{"bulkhead_tasks_dropped_total", &LaneStats::dropped_by, &LaneStats::dropped, drops,

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <bulkhead/detail/export.hpp>
+#include <bulkhead/options.hpp>
 
 #include <chrono>
 #include <climits>
@@ -12,7 +13,8 @@
 #include <string_view>
 #include <vector>
 
-// Strict reading of TOML. Only value.cpp includes toml++, which is slow to compile.
+// Strict reading of TOML, for a format that adds its own fields to a configuration, as the
+// scenarios of `bulkhead load` do. Link to `bulkhead::config`.
 namespace bulkhead::config {
 
 class Value;
@@ -24,11 +26,11 @@ struct Field {
 };
 using Fields = std::vector<Field>;
 
-/// A value that knows its file, line and field. Each call throws `ConfigError` with all three if
-/// the value is not what it asks for.
+/// A TOML value with its file, line and field. An accessor throws a `ConfigError` that names all
+/// three if the value has the wrong type or is out of range.
 class BULKHEAD_API Value {
  public:
-  /// These give the root table.
+  /// Both return the root table.
   static Value load(const std::filesystem::path& file);
   static Value parse(std::string_view text, std::string source);
 
@@ -42,21 +44,24 @@ class BULKHEAD_API Value {
   /// A string, or the decimal text of an integer.
   [[nodiscard]] std::string key() const;
   [[nodiscard]] std::vector<Value> list() const;
-  /// Hands each entry of this table to its field. An entry that has none is an error.
+  /// Passes each entry of this table to the field of its name. An unknown name is an error.
   void read(const Fields& fields) const;
 
   [[noreturn]] void fail(const std::string& cause) const;
-  /// Fails at a path below this value, such as "lanes[2].keys". If the file does not go that
-  /// deep, the line is that of the nearest table.
+  /// Fails at a path below this value, such as "lanes[2].keys". If the file lacks that path,
+  /// the error gives the line of the nearest enclosing table.
   [[noreturn]] void fail_at(const std::string& path, const std::string& cause) const;
 
  private:
-  struct Place;
-  explicit Value(Place place);
+  struct Node;
+  explicit Value(Node node);
   [[noreturn]] void expected(const std::string& what) const;
 
-  std::shared_ptr<const Place> place_;
+  std::shared_ptr<const Node> node_;
 };
+
+/// Reads and validates the options in `root`, which may also have the fields in `more`.
+BULKHEAD_API Options read_options(const Value& root, const Fields& more = {});
 
 /// `text` as a TOML string on one line. Throws `std::invalid_argument` if it is not UTF-8.
 BULKHEAD_API std::string quoted(std::string_view text);
