@@ -31,7 +31,7 @@ All of Google Benchmark's flags work. The usual ones, and their defaults here:
   --benchmark_filter=REGEX          such as '^server/.*/(bulkhead|mutex)/'
   --benchmark_list_tests
   --benchmark_repetitions=5
-  --benchmark_min_time=0.03         seconds, for the rows that --window does not size
+  --benchmark_min_time=0.025        seconds, for the rows that --window does not size
   --benchmark_enable_random_interleaving=true
   --benchmark_out=FILE              save every repetition as JSON
   --benchmark_format=console|json   print every contender and repetition, in place of the tables
@@ -70,7 +70,7 @@ Flags parse_flags(std::vector<std::string> words) {
   const bool smoke = has("--smoke");
   words.insert(words.begin() + 1,
                {smoke ? "--benchmark_repetitions=1" : "--benchmark_repetitions=5",
-                smoke ? "--benchmark_min_time=1e-9" : "--benchmark_min_time=0.03",
+                smoke ? "--benchmark_min_time=1e-9" : "--benchmark_min_time=0.025",
                 "--benchmark_enable_random_interleaving=true"});
   // Google Benchmark keeps a pointer to the program's name.
   static std::vector<std::string> kept = std::move(words);

@@ -36,7 +36,8 @@ inline Nanoseconds spun(Clock::time_point from, Clock::time_point to) {
 }
 
 /// Spins for `time` of CPU, so that a preempted task still owes the rest. Returns the time used.
-inline Nanoseconds compute(Nanoseconds time) {
+/// Inlined, it would make the tiny task save registers.
+[[gnu::noinline]] inline Nanoseconds compute(Nanoseconds time) {
   Nanoseconds used{};
   for (auto last = Clock::now(); used < time;) {
     const auto now = Clock::now();

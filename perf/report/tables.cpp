@@ -99,7 +99,8 @@ std::string rounded(double value) {
 }
 
 std::string amount(double value, std::string_view unit) {
-  return fmt::format("{} {}", rounded(value), unit);
+  return unit == "ns" && value >= 10'000 ? rounded(value / 1000) + " µs"
+                                         : fmt::format("{} {}", rounded(value), unit);
 }
 
 }  // namespace perf

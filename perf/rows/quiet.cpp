@@ -108,7 +108,7 @@ void add_quiet_row(const std::string& row, const Noise& noise, const std::vector
   for (const Contender& contender : all) {
     add("quiet/" + row + '/' + contender.name,
         [noise, contender](State& state) { time_quiet_lane(state, noise, contender); })
-        ->Iterations(3 * effort.window / std::chrono::milliseconds(1))
+        ->Iterations(5 * effort.window / std::chrono::milliseconds(2))
         ->UseManualTime()
         ->MeasureProcessCPUTime()
         ->Unit(benchmark::kMicrosecond);
