@@ -31,7 +31,9 @@ set(bulkhead_sources
   metrics/histogram.cpp
   metrics/hot_keys.cpp
   platform/cpus.cpp
+  platform/fork_guard.cpp
   platform/scheduling.cpp
+  platform/stderr.cpp
   platform/sync.cpp
   platform/thread.cpp
   queue/progress.cpp

@@ -168,6 +168,9 @@ class [[nodiscard]] Future {
     if (!valid_) {
       throw std::logic_error("bulkhead: this future was moved from or used up");
     }
+    if (detail::has_inherited_executors && state_ != nullptr) [[unlikely]] {
+      detail::close_if_inherited(*state_, origin_);
+    }
     return state_ != nullptr;
   }
 

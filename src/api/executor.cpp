@@ -31,6 +31,9 @@ std::size_t sum_over_lanes(const Core& core, Count count) noexcept {
 Executor::Executor(const Options& options) : Submitter(Core::create(options), nullptr) {}
 
 Executor::~Executor() {
+  if (detail::is_inherited(host_.get())) {
+    return;
+  }
   if (detail::Frame::inside(Core::of(*host_))) {
     Core::of(*host_).abandon();
   } else {
@@ -101,19 +104,30 @@ bool Executor::drain_for(Duration patience) const {
                           detail::after(detail::now(), patience.count()));
 }
 
-std::size_t Executor::reset() { return Core::of(host_)->reset(); }
+std::size_t Executor::reset() {
+  return detail::is_inherited(host_.get()) ? 0 : Core::of(host_)->reset();
+}
 
 void Executor::shutdown() {
+  if (detail::is_inherited(host_.get())) {
+    return;
+  }
   Core::of(*host_).require_outsider("shutdown");
   Core::of(host_)->shutdown();
 }
 
 ShutdownReport Executor::shutdown(Duration grace) {
+  if (detail::is_inherited(host_.get())) {
+    return {};
+  }
   Core::of(*host_).require_outsider("shutdown");
   return Core::of(host_)->shutdown(detail::after(detail::now(), grace.count()));
 }
 
 void Executor::dispose() {
+  if (detail::is_inherited(host_.get())) {
+    return;
+  }
   Core::of(*host_).require_outsider("dispose");
   Core::of(host_)->dispose();
 }

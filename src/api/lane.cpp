@@ -18,7 +18,8 @@ using detail::Nanos;
 using detail::Terms;
 
 template <class Change>
-void change_terms(LaneCore& lane, Change change) noexcept {
+void change_terms(LaneCore& lane, Change change) {
+  detail::throw_if_inherited(detail::Core::of(lane.host));
   detail::Aftermath aftermath(lane);
   detail::Section section(aftermath);
   Terms terms = lane.queue.terms();
@@ -100,7 +101,10 @@ void Lane::open() const {
   change_terms(*lane_, [](Terms& terms) { terms.closed = 0; });
 }
 
-std::vector<HotKey> Lane::hot_keys() const { return lane_->hot_keys.read(detail::now()); }
+std::vector<HotKey> Lane::hot_keys() const {
+  detail::throw_if_inherited(detail::Core::of(lane_->host));
+  return lane_->hot_keys.read(detail::now());
+}
 
 std::chrono::nanoseconds Lane::retry_after() const noexcept {
   constexpr Nanos shortest = detail::microsecond;

@@ -11,6 +11,9 @@ namespace bulkhead::detail {
 namespace {
 
 void let_go(Core* core) noexcept {
+  if (is_inherited(core)) {
+    return;
+  }
   std::int64_t held = 0;
   for (const auto& lane : core->lanes) {
     held += lane->ledger.close();
@@ -58,10 +61,13 @@ Core::~Core() { stop_threads(); }
 void Core::start_threads(const Options& options) {
   enable_heavy_fences();
   // Short slices, so that CPU-bound workers make no timer late.
-  timekeeper_thread_.emplace(registration.name(), "timer", std::nullopt, [this] {
-    set_slice(short_slice);
-    timekeeper.run();
-  });
+  timekeeper_thread_.emplace(
+      registration.name(), "timer", std::nullopt,
+      [this] {
+        set_slice(short_slice);
+        timekeeper.run();
+      },
+      SignalMask::all_asynchronous());
   notifier_thread_.emplace(registration.name(), "notify", std::nullopt, [this] {
     set_slice(short_slice);
     run_notifier();
@@ -81,6 +87,7 @@ std::int64_t Core::load_of(std::size_t lane) const noexcept {
 }
 
 Stats Core::stats(StatsReader::Since since) {
+  throw_if_inherited(*this);
   Stats stats{.name = registration.name(),
               .bad_routes = bad_routes.load(relaxed),
               .partitions = dispatcher.partitions(),
@@ -90,6 +97,7 @@ Stats Core::stats(StatsReader::Since since) {
 }
 
 void Core::require_outsider(std::string_view call) const {
+  throw_if_inherited(*this);
   if (Frame::inside(*this)) {
     const LaneCore* lane = Frame::current_lane();
     const std::string name = lane != nullptr ? *lane->spec.name : "";

@@ -49,6 +49,11 @@ class Core final : public Host {
   void dispose();
   /// In place of `shutdown`, for a caller that it would wait for.
   void abandon() noexcept;
+  void seal_after_fork() noexcept {
+    for (const auto& lane : lanes) {
+      lane->queue.seal_after_fork();
+    }
+  }
 
   Dispatcher dispatcher;
   std::vector<std::unique_ptr<LaneCore>> lanes;

@@ -1,74 +1,125 @@
 #include "executor/registry.hpp"
 
+#include "executor/core.hpp"
+#include "results/promise.hpp"
+
 #include <pthread.h>
 
 #include <map>
 #include <mutex>
-#include <new>
+#include <set>
 #include <unordered_set>
 #include <utility>
 
 namespace bulkhead::detail {
+
+constinit bool has_inherited_executors = false;
+
 namespace {
 
 struct Registry {
-  std::mutex mutex;
   std::unordered_set<std::string> lane_names;
-  std::map<std::string, std::weak_ptr<Core>> executors;
+  std::map<std::string, std::weak_ptr<Core>> by_name;
+  std::set<const Host*> own;        // Until they are freed, which may be long after shutdown.
+  std::set<const Host*> inherited;  // Only the fork handler writes it, while there is one thread.
 };
 
-Registry& registry() {
-  static Registry* const instance = [] {
-    auto* made = new Registry;
-    pthread_atfork([] { registry().mutex.lock(); }, [] { registry().mutex.unlock(); },
-                   [] {
-                     registry().executors.clear();  // Their threads did not come along.
-                     registry().mutex.unlock();
-                   });
-    return made;
-  }();
-  return *instance;
+constinit std::mutex registry_mutex;
+// Made under the mutex. A function's static has a guard, which a child could inherit held.
+constinit Registry* registry = nullptr;
+
+Registry& made_registry() {
+  if (registry == nullptr) {
+    registry = new Registry;
+  }
+  return *registry;
+}
+
+void inherit_executors() noexcept {
+  if (registry != nullptr) {
+    for (const auto& [name, entry] : registry->by_name) {
+      if (const std::shared_ptr<Core> core = entry.lock()) {
+        core->seal_after_fork();
+      }
+    }
+    registry->by_name.clear();
+    registry->inherited.merge(registry->own);
+    has_inherited_executors = !registry->inherited.empty();
+  }
+  registry_mutex.unlock();
+}
+
+[[gnu::constructor]] void install_registry_fork_handlers() noexcept {
+  pthread_atfork([] { registry_mutex.lock(); }, [] { registry_mutex.unlock(); },
+                 &inherit_executors);
 }
 
 }  // namespace
 
 const std::string* lasting_name(const std::string& name) {
-  const std::lock_guard lock(registry().mutex);
-  return &*registry().lane_names.insert(name).first;
+  const std::lock_guard lock(registry_mutex);
+  return &*made_registry().lane_names.insert(name).first;
 }
 
 Registration::Registration(const std::string& wanted) {
   const std::string stem = wanted.empty() ? "bulkhead" : wanted;
-  const std::lock_guard lock(registry().mutex);
+  const std::lock_guard lock(registry_mutex);
   // The lowest free suffix, so that executors that come and go reuse their series.
   name_ = stem;
-  for (int suffix = 2; !registry().executors.try_emplace(name_).second; ++suffix) {
+  for (int suffix = 2; !made_registry().by_name.try_emplace(name_).second; ++suffix) {
     name_ = stem + "-" + std::to_string(suffix);
   }
 }
 
-void Registration::list(const std::shared_ptr<Core>& core) noexcept {
-  const std::lock_guard lock(registry().mutex);
-  registry().executors.find(name_)->second = core;
+Registration::~Registration() {
+  leave();
+  const std::lock_guard lock(registry_mutex);
+  registry->own.erase(executor_);
+}
+
+void Registration::list(const std::shared_ptr<Core>& core) {
+  const std::lock_guard lock(registry_mutex);
+  executor_ = *registry->own.insert(core.get()).first;
+  registry->by_name.at(name_) = core;
 }
 
 void Registration::leave() noexcept {
-  const std::lock_guard lock(registry().mutex);
-  if (std::exchange(registered_, false)) {
-    registry().executors.erase(name_);
+  const std::lock_guard lock(registry_mutex);
+  if (std::exchange(holds_name_, false)) {
+    registry->by_name.erase(name_);
   }
 }
 
 std::vector<std::shared_ptr<Core>> listed_executors() {
   std::vector<std::shared_ptr<Core>> cores;
-  const std::lock_guard lock(registry().mutex);
-  cores.reserve(registry().executors.size());
-  for (const auto& [name, entry] : registry().executors) {
+  const std::lock_guard lock(registry_mutex);
+  cores.reserve(made_registry().by_name.size());
+  for (const auto& [name, entry] : registry->by_name) {
     if (std::shared_ptr<Core> core = entry.lock()) {
       cores.push_back(std::move(core));
     }
   }
   return cores;
+}
+
+bool is_among_inherited(const Host* executor) noexcept {
+  return registry->inherited.contains(executor);
+}
+
+void throw_if_inherited(const Core& core) {
+  if (is_inherited(&core)) {
+    throw Error(Reason::closed, "",
+                "bulkhead: closed: executor '" + core.registration.name() +
+                    "' was inherited through fork, without its threads");
+  }
+}
+
+void close_if_inherited(FutureState& state, Origin origin) noexcept {
+  if (is_inherited(origin.executor) && !is_ready(state)) {
+    state.thrown = nullptr;  // Its worker may have been halfway through ending it.
+    set_failure(state, Reason::closed, *origin.lane->sink);
+    announce(state, phase::reported);  // The task goes on in the parent, so `on_error` is not told.
+  }
 }
 
 }  // namespace bulkhead::detail

@@ -1,5 +1,6 @@
 #include "lane/permits.hpp"
 
+#include "executor/registry.hpp"
 #include "lane/admission.hpp"
 #include "lane/section.hpp"
 #include "lane/timing.hpp"
@@ -185,6 +186,9 @@ Future<Permit> acquire(Submission& submission) {
 
 void release(Grant& grant) noexcept {
   LaneCore& lane = *std::exchange(grant.lane, nullptr);
+  if (is_inherited(&lane.host)) [[unlikely]] {
+    return;
+  }
   const int weight = grant.weight;
   const bool sampled = is_release_sampled(lane);
   // Sampling spares a lane whose slots are known to have been full the measuring of its queue.

@@ -31,6 +31,7 @@ namespace {
     } catch (...) {
       thrown = std::current_exception();
     }
+    exit_if_inherited(lane.host);
   };
   if (seats > 0) {
     worker.arena.run_parallel(seats, lane.host.context, std::cref(run));
@@ -244,6 +245,7 @@ int execute(LaneCore& lane, Worker& worker, Entry entry) noexcept {
     worker.unsettled -= entry.weight;  // Its last owner settles it.
     leave_overrun(*watched);
   }
+  exit_if_inherited(lane.host);  // A callback may fork too.
   if (entry.weight > 1 && worker.arena.has_helpers()) {
     free_slots(lane, std::exchange(to_free, 0));
     lane.offer_work(FairShare::Line::backlog);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "executor/registry.hpp"
 #include "lane/lane_core.hpp"
 #include "lane/worker.hpp"
 #include "queue/label.hpp"
@@ -70,7 +71,9 @@ inline int helper_seats(const LaneCore& lane, const Worker& worker, int weight) 
 /// As `execute`, for a bare task.
 [[gnu::always_inline]] inline int execute_bare(LaneCore& lane, Worker& worker,
                                                Task& task) noexcept {
-  if (run_bare(worker, task)) [[likely]] {
+  const bool returned = run_bare(worker, task);
+  exit_if_inherited(lane.host);
+  if (returned) [[likely]] {
     return 1;
   }
   fail(lane, worker, task);

@@ -1,5 +1,6 @@
 #include "lane/watched.hpp"
 
+#include "executor/registry.hpp"
 #include "lane/frame.hpp"
 #include "lane/section.hpp"
 
@@ -39,6 +40,9 @@ void Watched::destroy() noexcept {
 // Whoever ends the task first waits for this call, so the task and its lane are alive throughout.
 void Watched::OnStop::operator()() const noexcept {
   Watched& target = *watched;
+  if (is_inherited(&target.lane->host)) {
+    return;
+  }
   target.cancelled.store(true);
   if (target.has_token()) {
     const Frame frame(target.lane->host, target.lane, nullptr);

@@ -1,10 +1,13 @@
 #include "platform/cpus.hpp"
 
+#include "platform/fork_guard.hpp"
+
 #include <bulkhead/options.hpp>
 
 #include <algorithm>
 #include <cmath>
 #include <fstream>
+#include <locale>
 #include <sstream>
 
 namespace bulkhead {
@@ -30,15 +33,23 @@ std::optional<std::string> own_group(const std::string& root, bool version_2) {
   return std::nullopt;
 }
 
+// The host's global locale may take a space for a thousands separator.
+std::ifstream open_numbers(const std::string& path) {
+  std::ifstream file;
+  file.imbue(std::locale::classic());
+  file.open(path);
+  return file;
+}
+
 // No quota reads as "max" in version 2 and as -1 in version 1.
 std::optional<double> quota_in(const std::string& folder, bool version_2) {
   double quota = 0;
   double period = 0;
   if (version_2) {
-    std::ifstream(folder + "/cpu.max") >> quota >> period;
+    open_numbers(folder + "/cpu.max") >> quota >> period;
   } else {
-    std::ifstream(folder + "/cpu.cfs_quota_us") >> quota;
-    std::ifstream(folder + "/cpu.cfs_period_us") >> period;
+    open_numbers(folder + "/cpu.cfs_quota_us") >> quota;
+    open_numbers(folder + "/cpu.cfs_period_us") >> period;
   }
   return quota > 0 && period > 0 ? std::optional(quota / period) : std::nullopt;
 }
@@ -92,6 +103,7 @@ std::optional<double> cgroup_quota(const std::string& root) {
 }  // namespace detail
 
 int available_cpus() {
+  const detail::ForkGuard guard;  // Making a stream may take the lock of the global locale.
   const double allowed = detail::CpuSet::of_this_thread().count();
   const double quota = std::ceil(detail::cgroup_quota("").value_or(allowed));
   return std::max(1, static_cast<int>(std::min(allowed, quota)));

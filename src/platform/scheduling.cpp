@@ -2,6 +2,7 @@
 
 #include "platform/cpus.hpp"
 
+#include <pthread.h>
 #include <sched.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -25,7 +26,17 @@ struct SchedulingAttributes {
   std::uint64_t period = 0;
 };
 
-constexpr std::uint64_t reset_on_fork = 1;
+constinit thread_local bool has_own_slice = false;
+
+// The kernel's reset-on-fork flag would do this for threads too. But only a privileged thread may
+// clear that flag, and a plain `sched_setscheduler` from a task tries to, and so would fail.
+[[gnu::constructor]] void reset_slice_on_fork() noexcept {
+  pthread_atfork(nullptr, nullptr, [] {
+    if (has_own_slice) {
+      set_slice(0);
+    }
+  });
+}
 
 bool read(SchedulingAttributes& attributes) noexcept {
   return syscall(SYS_sched_getattr, 0, &attributes, sizeof(attributes), 0) == 0;
@@ -40,15 +51,13 @@ bool read(SchedulingAttributes& attributes) noexcept {
 
 bool set_slice(Nanos slice) noexcept {
   SchedulingAttributes attributes;
-  // A kernel with settable slices reports the current one. `reset_on_fork` would take a raised
-  // priority away from the thread's children.
-  if (!read(attributes) || attributes.runtime == 0 || attributes.policy != SCHED_OTHER ||
-      attributes.nice < 0) {
+  // A kernel with settable slices reports the current one.
+  if (!read(attributes) || attributes.runtime == 0 || attributes.policy != SCHED_OTHER) {
     return false;
   }
   attributes.size = sizeof(attributes);
-  attributes.flags = reset_on_fork;
   attributes.runtime = static_cast<std::uint64_t>(slice);
+  has_own_slice = slice != 0;
   return syscall(SYS_sched_setattr, 0, &attributes, 0) == 0;
 }
 
@@ -58,9 +67,9 @@ void enter_idle_class(const std::string& lane) {
   // The idle class keeps the slice that a thread had before. The longest one puts it behind every
   // other thread that may run, where with an ordinary one it is sometimes picked first.
   constexpr Nanos longest_slice = 100 * millisecond;
-  const int flags = set_slice(longest_slice) ? SCHED_RESET_ON_FORK : 0;  // It cannot be unset.
+  set_slice(longest_slice);
   const sched_param no_priority{};
-  if (sched_setscheduler(0, SCHED_IDLE | flags, &no_priority) != 0) {
+  if (sched_setscheduler(0, SCHED_IDLE, &no_priority) != 0) {
     refuse(errno, lane, "cpu = background");
   }
 }
@@ -70,7 +79,7 @@ void set_affinity(std::span<const int> cpus, const std::string& lane) {
   for (const int cpu : cpus) {
     wanted.add(cpu);
   }
-  // The kernel leaves out, in silence, the CPUs that it will not give.
+  // The kernel reports no error for CPUs that it leaves out of the mask.
   const bool applied = wanted.apply();
   const CpuSet granted = CpuSet::of_this_thread();
   for (const int cpu : cpus) {

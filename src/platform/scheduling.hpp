@@ -11,11 +11,12 @@ namespace bulkhead::detail {
 /// Well under the system's own, yet enough for a typical short task to end within one.
 inline constexpr Nanos short_slice = 300 * microsecond;
 
-/// Zero is the system's own slice. Threads and processes that it starts do not inherit it. False if
-/// the kernel is older than 6.12, or if the thread has a policy or priority that this would upset.
+/// Zero is the system's own slice. False, and nothing changes, if the kernel is older than 6.12 or
+/// the thread's policy is not `SCHED_OTHER`, as after a task has set another. A child of `fork`
+/// gets the system's slice back. Threads and spawned processes inherit the thread's.
 bool set_slice(Nanos slice) noexcept;
 
-/// A system call.
+/// Costs a system call.
 Nanos thread_cpu_time() noexcept;
 
 /// These throw `std::system_error`.

@@ -1,7 +1,8 @@
 #include "platform/thread.hpp"
 
+#include "platform/fork_guard.hpp"
+
 #include <algorithm>
-#include <csignal>
 #include <memory>
 #include <string>
 #include <system_error>
@@ -13,9 +14,10 @@ namespace {
 struct Launch {
   std::string name;
   std::function<void()> body;
+  SignalMask mask;
 };
 
-// Keeps the end too, which is where numbered names differ.
+// Keeps the last `from_end` bytes too, because numbered names differ there.
 std::string shorten(std::string_view text, std::size_t room, std::size_t from_end) {
   if (text.size() <= room) {
     return std::string(text);
@@ -36,35 +38,23 @@ std::string thread_name(std::string_view owner, std::string_view job) {
 void* enter(void* argument) {
   const std::unique_ptr<Launch> launch(static_cast<Launch*>(argument));
   pthread_setname_np(pthread_self(), launch->name.c_str());
+  launch->mask.apply();
   launch->body();
+  ForkGuard::hold_until_thread_exit();
   return nullptr;
-}
-
-// Faults stay open so that crash handlers run, and SIGPROF so that profilers see the tasks.
-sigset_t asynchronous_signals() {
-  sigset_t signals;
-  sigfillset(&signals);
-  for (const int open : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS, SIGABRT, SIGPROF}) {
-    sigdelset(&signals, open);
-  }
-  return signals;
 }
 
 }  // namespace
 
 Thread::Thread(std::string_view owner, std::string_view job, std::optional<std::size_t> stack_size,
-               std::function<void()> body) {
-  auto launch = std::make_unique<Launch>(Launch{thread_name(owner, job), std::move(body)});
+               std::function<void()> body, const SignalMask& mask) {
+  auto launch = std::make_unique<Launch>(Launch{thread_name(owner, job), std::move(body), mask});
   pthread_attr_t attributes;
   pthread_attr_init(&attributes);
   int error = stack_size ? pthread_attr_setstacksize(&attributes, *stack_size) : 0;
   if (error == 0) {
-    // A thread inherits its creator's mask, so it is never open to a signal, even for a moment.
-    const sigset_t blocked = asynchronous_signals();
-    sigset_t callers;
-    pthread_sigmask(SIG_BLOCK, &blocked, &callers);
+    const BlockedSignals blocked;  // So that it takes no signal before it has its own mask.
     error = pthread_create(&handle_, &attributes, &enter, launch.get());
-    pthread_sigmask(SIG_SETMASK, &callers, nullptr);
   }
   pthread_attr_destroy(&attributes);
   if (error != 0) {

@@ -57,6 +57,13 @@ class LaneQueue {
   /// Relaxed: where it matters, it is read after a cell that `Ring::interrupt` has released.
   [[nodiscard]] Terms terms() const noexcept { return std::bit_cast<Terms>(terms_.load(relaxed)); }
 
+  /// For a fork handler: no other thread exists, and the lane's lock may be held.
+  void seal_after_fork() noexcept {
+    Terms sealed = terms();
+    sealed.sealed = 1;
+    terms_.store(std::bit_cast<std::uint64_t>(sealed), relaxed);
+  }
+
   // For submitters.
 
   /// Finds where a task would go, if its own cache lines show that it may.

@@ -1,6 +1,10 @@
 #include "results/error_sink.hpp"
 
+#include "platform/stderr.hpp"
+
+#include <array>
 #include <cinttypes>
+#include <climits>
 #include <cstdio>
 #include <string_view>
 #include <utility>
@@ -10,12 +14,17 @@ namespace {
 
 constexpr Nanos line_gap = second;
 constexpr std::size_t longest_text = 400;
+// Escaping may make a text four times as long, and a line of three must fit in one write to a pipe.
+constexpr std::size_t longest_escaped = PIPE_BUF / 4;
 
 // Names and messages may come from clients, and must not drive a terminal or forge a log line.
 std::string printable(std::string_view text) {
   constexpr std::string_view digits = "0123456789abcdef";
   std::string safe;
   for (const unsigned char byte : text.substr(0, longest_text)) {
+    if (safe.size() >= longest_escaped) {
+      break;
+    }
     if (byte >= ' ' && byte <= '~') {
       safe += static_cast<char>(byte);
     } else {
@@ -54,8 +63,11 @@ ErrorHandler::ErrorHandler(std::string_view executor, std::function<void(const F
 
 ErrorHandler::~ErrorHandler() {
   if (const std::uint64_t unprinted = unprinted_.load(relaxed); unprinted > 0) {
-    static_cast<void>(std::fprintf(stderr, "%s: %" PRIu64 " more failed since the last line\n",
-                                   prefix_.c_str(), unprinted));
+    std::array<char, PIPE_BUF> line{};  // A destructor must not run out of memory.
+    static_cast<void>(std::snprintf(line.data(), line.size(),
+                                    "%s: %" PRIu64 " more failed since the last line\n",
+                                    prefix_.c_str(), unprinted));
+    try_write_stderr(line.data());
   }
 }
 
@@ -77,12 +89,20 @@ void ErrorHandler::tell(const Failure& failure) {
     on_error_(failure);
     return;
   }
-  std::string line =
-      prefix_ + ", lane '" + printable(failure.lane) + "': task ended: " + describe(failure);
-  if (const std::uint64_t unprinted = unprinted_.exchange(0, relaxed); unprinted > 0) {
-    line += " (and " + std::to_string(unprinted) + " more since the last line)";
+  const std::uint64_t earlier = unprinted_.exchange(0, relaxed);
+  bool printed = false;
+  try {
+    std::string line =
+        prefix_ + ", lane '" + printable(failure.lane) + "': task ended: " + describe(failure);
+    if (earlier > 0) {
+      line += " (and " + std::to_string(earlier) + " more since the last line)";
+    }
+    printed = try_write_stderr(line + "\n");
+  } catch (const std::bad_alloc&) {  // The failure is counted instead.
   }
-  static_cast<void>(std::fputs((line + "\n").c_str(), stderr));
+  if (!printed) {
+    unprinted_.fetch_add(earlier + 1, relaxed);
+  }
 }
 
 ErrorSink::ErrorSink(std::shared_ptr<ErrorHandler> handler, const std::string* lane,

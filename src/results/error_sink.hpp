@@ -13,13 +13,14 @@
 
 namespace bulkhead::detail {
 
-/// An executor's `on_error`, or its stand-in on stderr.
+/// An executor's `on_error`. The default writes at most one line a second to stderr, and never
+/// waits for it. Each line gives the count of the failures that got none.
 class ErrorHandler {
  public:
   ErrorHandler(std::string_view executor, std::function<void(const Failure&)> on_error);
   ErrorHandler(const ErrorHandler&) = delete;
   ErrorHandler& operator=(const ErrorHandler&) = delete;
-  /// Prints the count of failures that no line has told of.
+  /// Prints the last count, if stderr takes it.
   ~ErrorHandler();
 
   /// False if a failure would only be counted, so that nobody need build its exception.

@@ -1,5 +1,6 @@
 #include "workers/arena.hpp"
 
+#include "platform/fork_guard.hpp"
 #include "workers/context_scope.hpp"
 
 #include <oneapi/tbb/task_group.h>
@@ -20,6 +21,7 @@ class Arena::EmptyTask {
  public:
   /// False if there is no memory.
   bool make() noexcept {
+    const auto guard = guard_first_use(was_made_);
     try {
       const tsan::Blind blind;
       handle_ = group_.emplace().defer([] {});
@@ -31,7 +33,10 @@ class Arena::EmptyTask {
     }
   }
 
-  void spawn() { group_->run(std::move(handle_)); }
+  void spawn() {
+    const auto guard = guard_first_use(was_spawned_);
+    group_->run(std::move(handle_));
+  }
 
   /// From any thread.
   void discard() noexcept {
@@ -55,6 +60,13 @@ class Arena::EmptyTask {
   }
 
  private:
+  // Later uses recycle the first one's memory, and take no lock of oneTBB's allocator.
+  static std::optional<ForkGuard> guard_first_use(bool& was_used) noexcept {
+    return std::exchange(was_used, true) ? std::nullopt : std::optional<ForkGuard>(std::in_place);
+  }
+
+  bool was_made_ = false;
+  bool was_spawned_ = false;
   std::optional<tbb::task_group> group_;
   tbb::task_handle handle_;
 };
@@ -150,6 +162,7 @@ void Arena::open_offer(int seats) noexcept {
 void Arena::set_disbanded(bool disbanded) noexcept {
   disbanded_.store(disbanded);
   if (disbanded) {
+    const ForkGuard guard;  // This may be the calling thread's first use of oneTBB.
     close_offer();
   }
 }

@@ -1,5 +1,6 @@
 #include "workers/arena_pool.hpp"
 
+#include "platform/fork_guard.hpp"
 #include "platform/tsan.hpp"
 
 #include <oneapi/tbb/global_control.h>
@@ -49,6 +50,7 @@ ArenaPool::ArenaPool() = default;
 ArenaPool::~ArenaPool() { clear(); }
 
 void ArenaPool::attach_thread() {
+  const ForkGuard guard;
   {
     const tsan::Blind blind;
     tbb::task_arena(1, 1).initialize();
@@ -57,6 +59,7 @@ void ArenaPool::attach_thread() {
 }
 
 TbbArena& ArenaPool::make(int slots) {
+  const ForkGuard guard;
   auto arena = std::make_unique<TbbArena>(slots, slots);
   {
     const tsan::Blind blind;
@@ -71,6 +74,7 @@ TbbArena& ArenaPool::keep(std::unique_ptr<TbbArena> arena) {
 }
 
 void ArenaPool::start_tbb_threads() {
+  const ForkGuard guard;
   const std::lock_guard lock(mutex_);
   if (std::exchange(has_tbb_threads_, true)) {
     return;
@@ -90,6 +94,7 @@ void ArenaPool::start_tbb_threads() {
 }
 
 void ArenaPool::clear() noexcept {
+  const ForkGuard guard;
   const tsan::Blind blind;
   while (!arenas_.empty()) {
     arenas_.pop_back();

@@ -4,6 +4,7 @@
 #include <pthread.h>
 #include <sched.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 #include <unistd.h>
 #include <cstdint>
 #include <system_error>
@@ -86,15 +87,47 @@ TEST(CpuClass, AppliesToTheLanesOwnWorkersOnlyAndNeedsNoPrivilege) {
   });
 }
 
-TEST(CpuClass, TheDefaultDoesNotPassToWhatATaskStarts) {
+TEST(CpuClass, TheDefaultLeavesPolicyAndPriorityToWhatATaskStarts) {
   const Rig rig(1, 0);
   Scheduling child;
   rig.lane.run(Job([&] { std::thread([&] { child = Scheduling::of_this_thread(); }).join(); }))
       .get();
   const Scheduling host = Scheduling::of_this_thread();
   EXPECT_EQ(child.policy, host.policy);
-  EXPECT_EQ(child.slice, host.slice);
   EXPECT_EQ(child.nice, host.nice);
+}
+
+TEST(CpuClass, AShortSliceDoesNotPassToAForkedChild) {
+  const std::uint64_t slice = Scheduling::of_this_thread().slice;
+  const auto status_of_child = [slice] {
+    const pid_t child = fork();
+    if (child == 0) {
+      _exit(Scheduling::of_this_thread().slice == slice ? 0 : 1);
+    }
+    int status = -1;
+    waitpid(child, &status, 0);
+    return status;
+  };
+  EXPECT_EQ(Executor({.each = {.cpu = CpuClass::latency}}).run(status_of_child).get(), 0);
+}
+
+TEST(CpuClass, AnUnprivilegedTaskMaySetAPolicyAndItsWorkerKeepsIt) {
+  without_privilege([] {
+    for (const CpuClass cpu : {CpuClass::normal, CpuClass::latency}) {
+      const NewThreads threads;
+      const Rig rig({.lanes = {{.name = "db", .queue_capacity = 1000, .cpu = cpu}}});
+      const sched_param no_priority{};
+      EXPECT_EQ(
+          rig.lane.run([&] { return sched_setscheduler(0, SCHED_BATCH, &no_priority); }).get(), 0);
+      // A backlog and then sleeps, each of which makes a worker change its slice.
+      post_many(rig.lane, 300, [] { spin_for(100us); });
+      for (int round = 0; round < 8; ++round) {
+        EXPECT_EQ(rig.lane.run(Scheduling::of_this_thread).get().policy,
+                  std::uint32_t{SCHED_BATCH});
+        EXPECT_TRUE(threads.fall_asleep());
+      }
+    }
+  });
 }
 
 TEST(CpuClass, ABackgroundLaneBorrowsNoSharedWorkers) {

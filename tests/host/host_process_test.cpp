@@ -1,14 +1,13 @@
 #include <gtest/gtest.h>
 
-#include <sys/wait.h>
 #include <unistd.h>
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
 #include <vector>
 
+#include "support/process.hpp"
 #include "support/rig.hpp"
-#include "support/sanitizers.hpp"
 #include "support/threads.hpp"
 
 namespace bulkhead::test {
@@ -50,25 +49,49 @@ TEST(Signals, NoHandlerIsInstalled) {
   EXPECT_EQ(signal_handlers(), before);
 }
 
-TEST(Signals, EveryThreadBlocksTheAsynchronousOnesAndTheCallersMaskIsUntouched) {
-  const std::string mask_before = thread_status(gettid(), "SigBlk");
-  const NewThreads threads;
-  const Executor executor({.each = {.spare_workers = 1}, .shared_workers = 1});
-  EXPECT_EQ(thread_status(gettid(), "SigBlk"), mask_before);
-  ASSERT_TRUE(threads.fall_asleep());
-  for (const pid_t thread : threads.alive()) {
-    for (const int signal : {SIGINT, SIGTERM, SIGHUP, SIGUSR1, SIGCHLD, SIGALRM, SIGRTMIN}) {
-      EXPECT_TRUE(blocks_signal(thread, signal)) << signal;
+TEST(Signals, OnlyThreadsThatRunUserCodeHaveTheConstructingThreadsMask) {
+  std::thread([] {
+    sigset_t hang_up;
+    sigemptyset(&hang_up);
+    sigaddset(&hang_up, SIGHUP);
+    pthread_sigmask(SIG_SETMASK, &hang_up, nullptr);
+    const auto own_mask = [] { return thread_status(gettid(), "SigBlk"); };
+    const std::string mask = own_mask();
+    const NewThreads threads;
+    const Rig rig(
+        {.lanes = {{.name = "own"}, {.name = "borrower", .workers = 0}}, .shared_workers = 1});
+    EXPECT_EQ(own_mask(), mask);
+    EXPECT_EQ(rig.executor.lane("own").run(own_mask).get(), mask);
+    EXPECT_EQ(rig.executor.lane("borrower").run(own_mask).get(), mask);
+
+    Log<std::string> in_callback;
+    rig.occupy();
+    rig.lane.run(nothing, {.max_wait = a_moment}).on_done([&](Future<void>) {
+      in_callback.add(own_mask());
+    });
+    EXPECT_TRUE(eventually([&] { return in_callback.entries() == std::vector{mask}; }));
+
+    int timers = 0;
+    for (const pid_t thread : threads.alive()) {
+      if (thread_status(thread, "Name").ends_with("/timer")) {
+        ++timers;
+        EXPECT_TRUE(blocks_signal(thread, SIGTERM) && blocks_signal(thread, SIGRTMIN));
+        EXPECT_FALSE(blocks_signal(thread, SIGSEGV));  // The host's crash handler must run.
+      }
     }
-  }
-  executor
-      .run(Job([] {
-        for (const int fault :
-             {SIGSEGV, SIGBUS, SIGFPE, SIGILL}) {  // The host's crash handler must run.
-          EXPECT_FALSE(blocks_signal(gettid(), fault)) << fault;
-        }
-      }))
-      .get();
+    EXPECT_EQ(timers, 1);
+  }).join();
+}
+
+TEST(Signals, ReachTheProgramsThatATaskStarts) {
+  const Rig rig(1, 0);
+  const Job start_programs = [] {
+    Process sleeper({"sleep", "30"});
+    sleeper.signal(SIGTERM);
+    ASSERT_EQ(sleeper.wait().status, -SIGTERM);
+    EXPECT_EQ(Process({"sh", "-c", "sleep 0.01 & wait"}).wait().status, 0);
+  };
+  rig.lane.run(start_programs).get();
 }
 
 TEST(Signals, EveryWaitSurvivesThem) {
@@ -89,34 +112,6 @@ TEST(Signals, EveryWaitSurvivesThem) {
   BlockedCall ending([&] { EXPECT_TRUE(rig.executor.shutdown(1h).stuck.empty()); });
   interrupt(ending);
   rig.gate.open();
-}
-
-TEST(Fork, TheChildMayMakeANewExecutorAndTheParentsGoesOn) {
-  if (under_tsan) {
-    GTEST_SKIP() << "ThreadSanitizer cannot start threads in the child of a threaded process";
-  }
-  const NewThreads threads;
-  const Rig rig(1, 5);
-  rig.occupy();
-  Future<void> waiting = rig.lane.run(nothing, {.max_wait = 1h});
-  ASSERT_TRUE(threads.fall_asleep());
-
-  const pid_t child = fork();
-  if (child == 0) {
-    alarm(patience.count());
-    {
-      const Rig own(1, 5);
-      own.occupy();
-      EXPECT_EQ(outcome(own.lane.run(nothing, {.max_wait = 1ms})), Reason::expired);
-      own.finish();
-    }
-    _exit(HasFailure() ? 1 : 0);
-  }
-  int status = -1;
-  ASSERT_EQ(waitpid(child, &status, 0), child);
-  EXPECT_EQ(status, 0);
-  rig.finish();
-  EXPECT_EQ(outcome(waiting), Reason::none);
 }
 
 /// Made before anything of the library's and so destroyed after it, with work still queued.

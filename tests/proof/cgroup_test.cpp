@@ -5,6 +5,7 @@
 
 #include <filesystem>
 #include <fstream>
+#include <locale>
 #include <string>
 
 namespace bulkhead::detail {
@@ -93,6 +94,20 @@ TEST_F(CgroupQuota, IsAtTheMountPointInAVersion1Container) {
   join("3:cpu:/docker/f00d");
   limit_version_1("/sys/fs/cgroup/cpu", 200'000);
   EXPECT_EQ(quota(), 2.0);
+}
+
+TEST_F(CgroupQuota, IsReadUnderALocaleThatGroupsDigitsWithSpaces) {
+  struct French : std::numpunct<char> {
+    [[nodiscard]] char do_decimal_point() const override { return ','; }
+    [[nodiscard]] char do_thousands_sep() const override { return ' '; }
+    [[nodiscard]] std::string do_grouping() const override { return "\3"; }
+  };
+  mount_version_2();
+  join("0::/");
+  limit_version_2("", "150000 100000");
+  const std::locale before = std::locale::global({std::locale::classic(), new French});
+  EXPECT_EQ(quota(), 1.5);
+  std::locale::global(before);
 }
 
 TEST_F(CgroupQuota, IgnoresFilesThatMakeNoSense) {

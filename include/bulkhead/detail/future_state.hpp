@@ -41,6 +41,11 @@ struct FutureState : Task {
   ErrorSink* sink = nullptr;  // Set with `reason`: who to tell if nobody looks.
 };
 
+/// Set in a child process whose parent had an executor, before the child has a second thread.
+BULKHEAD_API extern bool has_inherited_executors;
+/// Fails the future as `closed` if it is not ready and a parent process made its executor.
+BULKHEAD_API void close_if_inherited(FutureState& state, Origin origin) noexcept;
+
 BULKHEAD_API Admission no_admission() noexcept;
 BULKHEAD_API bool is_ready(FutureState& state) noexcept;
 BULKHEAD_API void wait(FutureState& state, Origin origin);

@@ -2,7 +2,9 @@
 
 #include "checker/checker.hpp"
 #include "memory/permanent.hpp"
+#include "platform/fork_guard.hpp"
 #include "platform/scheduling.hpp"
+#include "platform/stderr.hpp"
 #include "workers/arena_pool.hpp"
 
 #include <bulkhead/options.hpp>
@@ -25,6 +27,9 @@ bool set_slice(Nanos /*slice*/) noexcept { return true; }
 Nanos thread_cpu_time() noexcept { return 0; }
 void enter_idle_class(const std::string& /*lane*/) {}
 void set_affinity(std::span<const int> /*cpus*/, const std::string& /*lane*/) {}
+bool try_write_stderr(std::string_view /*line*/) noexcept { return true; }
+ForkGuard::ForkGuard() noexcept = default;
+ForkGuard::~ForkGuard() = default;
 
 class TbbArena {};
 ArenaPool::ArenaPool() = default;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "actor.hpp"
+#include "platform/signal_mask.hpp"
 
 #include <optional>
 #include <string_view>
@@ -10,7 +11,7 @@ namespace bulkhead::detail {
 class Thread : model::Actor {
  public:
   Thread(std::string_view /*owner*/, std::string_view /*job*/, std::optional<std::size_t> /*stack*/,
-         std::function<void()> body)
+         std::function<void()> body, const SignalMask& /*mask*/ = {})
       : Actor(std::move(body)) {}
 };
 
