@@ -20,6 +20,12 @@ if(BUILD_SHARED_LIBS)
 else()
   target_link_options(bulkhead INTERFACE LINKER:-z,nodelete)
 endif()
+# No thread_local may use the initial-exec model. It would move all the thread-local data of that
+# shared object into a reserve of under 2 KB for the whole process, and dlopen fails once that is
+# full. The default model calls __tls_get_addr, which is cheaper without the PLT.
+if(BUILD_SHARED_LIBS)
+  target_compile_options(bulkhead PRIVATE -fno-plt)
+endif()
 # Merging narrow loads into wide ones stalls on the stores that were just made.
 target_compile_options(bulkhead PRIVATE -fno-tree-slp-vectorize)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")

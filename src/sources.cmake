@@ -24,9 +24,12 @@ set(bulkhead_sources
   lane/stall.cpp
   lane/timing.cpp
   lane/watched.cpp
+  memory/depot.cpp
   memory/hazard_pointer.cpp
-  memory/permanent.cpp
+  memory/pages.cpp
+  memory/pool_trimmer.cpp
   memory/record_cache.cpp
+  memory/slab.cpp
   memory/thread_context.cpp
   metrics/histogram.cpp
   metrics/hot_keys.cpp

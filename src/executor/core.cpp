@@ -60,6 +60,7 @@ Core::~Core() { stop_threads(); }
 
 void Core::start_threads(const Options& options) {
   enable_heavy_fences();
+  trimmer.attach();
   // Short slices, so that CPU-bound workers make no timer late.
   timekeeper_thread_.emplace(
       registration.name(), "timer", std::nullopt,

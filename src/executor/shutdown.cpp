@@ -15,6 +15,7 @@
 #include "executor/quiet.hpp"
 #include "lane/frame.hpp"
 #include "lane/section.hpp"
+#include "memory/thread_context.hpp"
 
 #include <algorithm>
 #include <deque>
@@ -182,6 +183,8 @@ void Core::join_threads() noexcept {
   timekeeper_thread_.reset();
   notifier.parker().notify_all();
   notifier_thread_.reset();
+  ThreadContext::trim_caches();
+  trimmer.detach();
   registration.leave();
 }
 
@@ -233,6 +236,7 @@ void Core::run_notifier() noexcept {
   while (!must_end()) {
     notifier.parker().wait(never, [&] { return notifier.has_work() || must_end(); });
     notifier.serve();
+    ThreadContext::trim_caches();
   }
   if (abandoned_.load()) {
     const std::shared_ptr<Host> last_use = std::move(self_);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "lane/notifier.hpp"
+#include "memory/pool_trimmer.hpp"
 #include "metrics/sampler.hpp"
 #include "platform/sync.hpp"
 #include "sharing/fair_share.hpp"
@@ -15,6 +16,16 @@
 #include <span>
 
 namespace bulkhead::detail {
+
+/// Trims the record pool on the timekeeper's thread.
+class TrimAlarm final : Timekeeper::Alarm, public PoolTrimmer {
+ public:
+  explicit TrimAlarm(Timekeeper& timekeeper) noexcept : Alarm(timekeeper) {}
+
+ private:
+  void schedule_trim(Nanos due) noexcept override { arm(due); }
+  Nanos ring(Nanos time) noexcept override { return trim(time); }
+};
 
 /// What the lanes of one executor have in common.
 class Host : public std::enable_shared_from_this<Host> {
@@ -48,10 +59,11 @@ class Host : public std::enable_shared_from_this<Host> {
   alignas(cache_line) Timekeeper timekeeper;
   Lobby lobby{fair_share, timekeeper};
   Notifier notifier{timekeeper, quiet_parker};
+  TrimAlarm trimmer{timekeeper};
 
  private:
   static constexpr std::size_t alarms_of_a_lane = 2;   // Its timers and its patrol.
-  static constexpr std::size_t alarms_of_its_own = 2;  // The lobby and the notifier.
+  static constexpr std::size_t alarms_of_its_own = 3;  // The lobby, notifier and trimmer.
 
   Atomic<std::int64_t> late_permits_;
 };

@@ -1,10 +1,12 @@
 #pragma once
 
+#include "memory/depot.hpp"
 #include "platform/prefetch.hpp"
 
 #include <bulkhead/detail/task.hpp>
 
 #include <array>
+#include <cassert>
 #include <cstddef>
 #include <memory>
 
@@ -17,28 +19,23 @@
 
 namespace bulkhead::detail {
 
-/// One thread's stock of free records of one size.
+/// One thread's free records of one size, which is `lines` cache lines.
 ///
-/// Submitters take records and workers free them, so they travel back in batches through a depot
-/// that the whole process shares. Records are never returned to the system: the pool stays at its
-/// peak.
+/// It is the top of the record pool's three layers, which follow Bonwick's magazine allocator.
+/// Submitters take records and workers free them, so records travel back in batches through the
+/// depot. Below the depot are the slabs, whose unused pages `PoolTrimmer` releases.
 class RecordCache {
  public:
-  struct ListNode;
-
-  // Large enough that the depot's atomics and cache misses come to under a nanosecond a record.
-  static constexpr std::size_t batch = 256;
-
   RecordCache() = default;
   RecordCache(const RecordCache&) = delete;
   RecordCache& operator=(const RecordCache&) = delete;
 
   [[nodiscard]] bool empty() const noexcept { return top_[-1] == nullptr; }
-  /// Throws `std::bad_alloc`.
+  /// Only when it is empty. Throws `std::bad_alloc`.
   void refill(std::size_t lines);
 
-  /// It must not be empty.
   [[gnu::always_inline]] void* take(std::size_t lines) noexcept {
+    assert(!empty());
     void* record = *--top_;
     claim_lines(*(top_ - lookahead), lines);
     ASAN_UNPOISON_MEMORY_REGION(record, lines * cache_line);
@@ -52,30 +49,30 @@ class RecordCache {
     for (std::size_t line = 1; line < lines; ++line) [[unlikely]] {
       static_cast<volatile std::byte*>(record)[line * cache_line] = {};
     }
-    ASAN_POISON_MEMORY_REGION(
-        static_cast<std::byte*>(record) + sizeof(void*),  // A `ListNode` may go there.
-        lines * cache_line - sizeof(void*));
+    ASAN_POISON_MEMORY_REGION(record, lines * cache_line);
     *top_ = record;
     if (++top_ == std::to_address(records_.end())) [[unlikely]] {
       spill(lines);
     }
   }
 
-  /// For a thread that has no cache, or a depot that cannot grow. It needs no memory.
+  /// Returns all its records to the pool.
+  void flush(std::size_t lines) noexcept;
+
+  /// Frees a record for a thread that has no cache. It needs no memory.
   static void put_uncached(void* record, std::size_t lines) noexcept;
 
  private:
+  static constexpr std::size_t batch = depot::magazine_records;
   // A record was last read on a worker's core. Asking for it this many tasks ahead hides the miss.
   static constexpr std::size_t lookahead = 12;
 
   void spill(std::size_t lines) noexcept;
+  void** bottom() noexcept { return records_.data() + lookahead; }
 
-  [[nodiscard]] std::size_t count() const noexcept { return top_ - records_.data() - lookahead; }
-
-  // A stack, above `lookahead` nulls that spare `take` a test.
+  // A stack, above `lookahead` nulls that let `take` prefetch without a bounds check.
   std::array<void*, lookahead + batch + batch / 4> records_{};
-  void** top_ = records_.data() + lookahead;
-  ListNode* adopted_ = nullptr;
+  void** top_ = bottom();
 };
 
 }  // namespace bulkhead::detail

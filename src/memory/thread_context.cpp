@@ -1,6 +1,7 @@
 #include "memory/thread_context.hpp"
 
-#include "memory/permanent.hpp"
+#include "memory/pages.hpp"
+#include "memory/pool_trimmer.hpp"
 
 #include <pthread.h>
 
@@ -62,7 +63,7 @@ ThreadContext* ThreadContext::adopt() noexcept {
 }
 
 ThreadContext* ThreadContext::create() noexcept {
-  void* memory = allocate_permanent(sizeof(ThreadContext));
+  void* memory = map_pages(sizeof(ThreadContext));
   if (memory == nullptr) {
     return nullptr;
   }
@@ -84,10 +85,19 @@ bool ThreadContext::try_claim() noexcept {
   return true;
 }
 
+void ThreadContext::trim_caches() noexcept {
+  if (ThreadContext* context = existing(); context != nullptr && PoolTrimmer::pool_is_large()) {
+    for (std::size_t lines = 1; lines <= max_record_lines; ++lines) {
+      context->cache(lines).flush(lines);
+    }
+  }
+}
+
 void ThreadContext::on_thread_exit(void* context) noexcept {
   auto& self = *static_cast<ThreadContext*>(context);
   assert(self.state_.load(relaxed) == State::owned);
   assert(self.hazard_.load(relaxed) == nullptr);
+  trim_caches();
   current = nullptr;
   self.state_.store(State::unowned);
 }
@@ -104,8 +114,7 @@ void ThreadContext::on_fork_in_child() noexcept {
   hazards_without_context.store(0);
 }
 
-// Registered at load time, because `pthread_atfork` takes a lock that a submitter must not wait
-// for.
+// Registered at load time, because `pthread_atfork` takes a lock and submitting must not.
 const int ThreadContext::fork_handler = pthread_atfork(nullptr, nullptr, &on_fork_in_child);
 
 void* allocate_record(std::size_t lines) {

@@ -36,6 +36,10 @@ class alignas(cache_line) ThreadContext {
     cache(lines).put(record, lines);
   }
 
+  /// For a thread that is about to sleep. If the pool is large, it returns the thread's free
+  /// records, each of which may keep a page resident. Otherwise it costs one shared load.
+  static void trim_caches() noexcept;
+
   /// True once in 2^shift calls, at random.
   bool one_in(unsigned shift) noexcept { return next_random() <= ~0U >> shift; }
 
@@ -67,8 +71,7 @@ class alignas(cache_line) ThreadContext {
   // Lehmer's generator, with a multiplier from Steele and Vigna. Only its high bits are good.
   std::uint32_t next_random() noexcept { return random_ *= 0x93d765ddU; }
 
-  [[gnu::tls_model("initial-exec")]] static inline constinit thread_local ThreadContext* current =
-      nullptr;
+  static inline constinit thread_local ThreadContext* current = nullptr;
   // The head of the list of all contexts, which only grows.
   static inline constinit Atomic<ThreadContext*> newest;
   // Hazard pointers of threads that have no context. They protect every executor.

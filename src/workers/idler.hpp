@@ -1,5 +1,6 @@
 #pragma once
 
+#include "memory/thread_context.hpp"
 #include "platform/sync.hpp"
 #include "waiting/parker.hpp"
 #include "waiting/patience.hpp"
@@ -59,6 +60,7 @@ class Idler {
   /// As `Parker::sleep`. `start` is when it ran out of work.
   template <class Ready>
   bool sleep(Nanos start, int patrolled_group, Nanos until, Ready ready) noexcept {
+    ThreadContext::trim_caches();
     const std::uint64_t before = wakeups_.load(relaxed);
     const bool slept =
         parker_.sleep(std::exchange(searching_, true), patrolled_group, until, ready);

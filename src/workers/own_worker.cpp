@@ -201,6 +201,7 @@ class OwnWorker {
 
   void stand_by() noexcept {
     stop_searching_and_pass_on();
+    ThreadContext::trim_caches();
     lane_.standby.wait(never, [this] { return on_duty() || stopping(); });
   }
 

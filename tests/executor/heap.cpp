@@ -1,5 +1,7 @@
 #include "heap.hpp"
 
+#include <bulkhead/detail/task.hpp>
+
 #include <malloc.h>
 #include <sys/mman.h>
 
@@ -56,7 +58,13 @@ void* aligned_alloc(std::size_t alignment, std::size_t size) noexcept {
 
 namespace bulkhead::test {
 
-std::int64_t pool_bytes() { return mapped; }
+std::int64_t pool_bytes() {
+  // Each size's first slab is mapped before the first reading, so that it never counts as growth.
+  for (std::size_t lines = 1; lines <= detail::max_record_lines; ++lines) {
+    detail::free_record(detail::allocate_record(lines), lines);
+  }
+  return mapped;
+}
 
 #if BULKHEAD_TEST_TSAN || BULKHEAD_TEST_ASAN
 

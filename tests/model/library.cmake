@@ -53,7 +53,7 @@ function(add_model_library)
   endforeach()
 
   get_target_property(sources bulkhead SOURCES)
-  list(FILTER sources EXCLUDE REGEX "^platform/|^memory/(permanent|record_cache)|completion_queue|arena_pool")
+  list(FILTER sources EXCLUDE REGEX "^platform/|^memory/(depot|pages|pool_trimmer|record_cache|slab)|completion_queue|arena_pool")
   list(TRANSFORM sources REPLACE "(.+)" "#include \"\\1\"\n")
   list(JOIN sources "" includes)
   # It names the copies, so that a new one rebuilds what included the original.

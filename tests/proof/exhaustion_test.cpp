@@ -1,6 +1,6 @@
 // Each allocation and each thread creation fails in turn, and nothing is leaked or lost.
 
-#include "memory/permanent.hpp"
+#include "memory/slab.hpp"
 
 #include <sys/mman.h>
 
@@ -189,45 +189,27 @@ int fail_each_in_turn(Resource resource) {
   return failures;
 }
 
-constexpr std::size_t chunk_bytes = 1 << 20;
-
-// A chunk starts with the count of its bytes that have been asked for.
-std::size_t asked_of_chunk() { return *static_cast<std::atomic<std::size_t>*>(last_mapping()); }
-
-// By how many bytes the chunk fell short at the first refusal, in memory that outlasts a child.
-std::atomic<std::size_t>* shortfall = nullptr;
-
-// The pool keeps what it has for good, so each life needs a process whose pool is new.
-[[noreturn]] void live_on_the_end_of_a_chunk(std::size_t bytes_left, bool lasts) {
-  detail::allocate_permanent(1);
-  while (asked_of_chunk() + bytes_left < chunk_bytes) {
-    detail::allocate_permanent(
-        std::min(chunk_bytes / 4, chunk_bytes - asked_of_chunk() - bytes_left));
-  }
-  *shortfall = 0;
-  on_refused_mapping = [] {
-    std::size_t none = 0;
-    shortfall->compare_exchange_strong(none,
-                                       std::max(asked_of_chunk(), chunk_bytes + 1) - chunk_bytes);
-  };
-  live_through(Resource::mapping, 0, lasts);
+// The pool never unmaps memory, so each life needs a process whose pool is new. `felt` is in memory
+// that the parent shares.
+[[noreturn]] void live_with_a_new_pool(int first, bool lasts, bool* felt) {
+  *felt = live_through(Resource::mapping, first, lasts);
   std::_Exit(testing::Test::HasFailure() ? 1 : 0);
 }
 
 // GoogleTest runs a suite with this name first, before the pool has been used.
 TEST(ExhaustionDeathTest, TheRecordPoolRunsOutAtEachRequestInTurn) {
-  ASSERT_EQ(last_mapping(), nullptr);
-  shortfall = new (mmap64(nullptr, sizeof(*shortfall), PROT_READ | PROT_WRITE,
-                          MAP_SHARED | MAP_ANONYMOUS, -1, 0)) std::atomic<std::size_t>(1);
-  int failures = 0;
-  for (std::size_t bytes_left = 0; *shortfall != 0; bytes_left += *shortfall, ++failures) {
+  ASSERT_EQ(detail::Slab::newest(), nullptr);
+  auto* felt =
+      new (mmap(nullptr, 1, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0)) bool(true);
+  int first = 0;
+  for (; *felt; ++first) {
     for (const bool lasts : {false, true}) {
-      ASSERT_EXIT(live_on_the_end_of_a_chunk(bytes_left, lasts), testing::ExitedWithCode(0), "")
-          << bytes_left << " bytes left";
+      ASSERT_EXIT(live_with_a_new_pool(first, lasts, felt), testing::ExitedWithCode(0), "")
+          << "request " << first << (lasts ? " and all later" : "");
     }
   }
-  RecordProperty("failures", 2 * (failures - 1));
-  EXPECT_GT(failures, 5);
+  RecordProperty("failures", 2 * (first - 1));
+  EXPECT_GT(first, 5);
 }
 
 TEST(Exhaustion, EachHeapAllocationFailsInTurn) {

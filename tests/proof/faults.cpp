@@ -20,7 +20,6 @@ std::atomic<Resource> scarce;
 std::atomic<bool> fails_repeatedly;
 std::atomic<int> requests_to_go;
 std::atomic<std::int64_t> blocks;
-std::atomic<void*> mapped;
 
 bool must_fail(Resource resource) {
   costs_here.allocations += resource == Resource::heap ? 1 : 0;
@@ -70,8 +69,6 @@ bool end_shortage() {
 }
 
 std::int64_t live_blocks() { return blocks; }
-
-void* last_mapping() { return mapped; }
 
 }  // namespace bulkhead::test
 
@@ -134,13 +131,9 @@ void* __wrap_malloc(std::size_t size) {
 }
 
 void* __wrap_mmap(void* at, std::size_t size, int protection, int flags, int file, off_t offset) {
-  if (faults::must_fail(faults::Resource::mapping)) {
-    faults::on_refused_mapping();
-    return MAP_FAILED;
-  }
-  void* memory = __real_mmap(at, size, protection, flags, file, offset);
-  faults::mapped.store(memory, faults::unordered);
-  return memory;
+  return faults::must_fail(faults::Resource::mapping)
+             ? MAP_FAILED
+             : __real_mmap(at, size, protection, flags, file, offset);
 }
 
 int __wrap_pthread_create(pthread_t* thread, const pthread_attr_t* attributes, void* (*body)(void*),

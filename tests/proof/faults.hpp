@@ -29,9 +29,4 @@ inline thread_local Costs costs_here;
 /// Blocks from `operator new` that have not been deleted.
 std::int64_t live_blocks();
 
-/// What the library's last `mmap` gave it.
-void* last_mapping();
-/// Called when an `mmap` is refused.
-inline void (*on_refused_mapping)() = [] {};
-
 }  // namespace bulkhead::test

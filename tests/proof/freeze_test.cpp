@@ -1,12 +1,14 @@
 // The lock-free promise, with threads stopped by a signal at whatever instruction they have
 // reached.
 
-#include "memory/permanent.hpp"
+#include "memory/depot.hpp"
+#include "memory/slab.hpp"
 
 #include <algorithm>
 #include <array>
 #include <atomic>
 #include <mutex>
+#include <span>
 #include <stop_token>
 #include <thread>
 
@@ -138,11 +140,22 @@ TEST(FrozenSubmitter, HoldsUpNobodyInALaneThatBorrowsSome) { freeze_a_submitter(
 
 TEST(FrozenSubmitter, HoldsUpNobodyInALaneThatBorrowsAll) { freeze_a_submitter(0); }
 
-// Takes enough records, and gives them back, that they go through the depot.
-void churn_records() {
-  std::array<void*, 1024> records{};
+// Takes enough records, and gives them back, that they go through the depot or, with `overflow`,
+// through the slabs too.
+void churn_records(bool overflow) {
+  constexpr std::size_t depot_records = detail::depot::magazines * detail::depot::magazine_records;
+  std::array<void*, depot_records + 1024> room;
+  const auto records = std::span(room).first(overflow ? room.size() : 1024);
   std::ranges::generate(records, [] { return detail::allocate_record(1); });
   std::ranges::for_each(records, [](void* record) { detail::free_record(record, 1); });
+}
+
+int count_slabs() {
+  int count = 0;
+  for (const detail::Slab* slab = detail::Slab::newest(); slab != nullptr; slab = slab->older()) {
+    ++count;
+  }
+  return count;
 }
 
 TEST(FrozenSubmitter, DoesNotMakeTheRecordPoolGrow) {
@@ -150,18 +163,17 @@ TEST(FrozenSubmitter, DoesNotMakeTheRecordPoolGrow) {
     GTEST_SKIP() << "ThreadSanitizer's 16-byte atomics take a lock, which a frozen thread may hold";
   }
   Freezer freezer;
-  const std::jthread submitter = freezer.start_looping(&churn_records);
-  int gaps = 0;
+  const int slabs_before = count_slabs();
+  const std::jthread submitter = freezer.start_looping([] {
+    churn_records(false);
+    churn_records(true);
+  });
   EXPECT_TRUE(freezer.freeze(freezes / 4, [&](int /*round*/) {
-    churn_records();
-    churn_records();
-    // Permanent memory is handed out in order, so any that the pool took would lie between these.
-    auto* before = static_cast<std::byte*>(detail::allocate_permanent(1));
-    for (int round = 0; round < 40; ++round) {
-      churn_records();
+    for (int round = 0; round < 10; ++round) {
+      churn_records(round % 5 == 0);
     }
-    gaps += detail::allocate_permanent(1) == before + detail::cache_line ? 0 : 1;
-    return gaps <= 1;  // These two may also straddle the end of a chunk.
+    // The two threads' records fill three. The frozen one may withhold one, or be adding one.
+    return count_slabs() <= slabs_before + 5;
   }));
 }
 

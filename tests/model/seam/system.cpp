@@ -1,7 +1,7 @@
 // Stands in for the parts of the library that only talk to Linux or oneTBB.
 
 #include "checker/checker.hpp"
-#include "memory/permanent.hpp"
+#include "memory/pages.hpp"
 #include "platform/fork_guard.hpp"
 #include "platform/scheduling.hpp"
 #include "platform/stderr.hpp"
@@ -21,7 +21,7 @@ int available_cpus() { return 4; }
 
 namespace detail {
 
-void* allocate_permanent(std::size_t bytes) noexcept { return model::allocate(bytes); }
+void* map_pages(std::size_t bytes) noexcept { return model::allocate(bytes); }
 
 bool set_slice(Nanos /*slice*/) noexcept { return true; }
 Nanos thread_cpu_time() noexcept { return 0; }

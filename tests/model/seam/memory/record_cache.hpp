@@ -13,6 +13,7 @@ class RecordCache {
  public:
   static bool empty() noexcept { return false; }
   static void refill(std::size_t /*lines*/) {}
+  static void flush(std::size_t /*lines*/) noexcept {}
   static void* take(std::size_t lines) { return model::allocate(lines * cache_line); }
 
   static void put(void* record, std::size_t lines) noexcept {
