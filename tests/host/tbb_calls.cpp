@@ -54,6 +54,8 @@ void enqueue_in_a_new_arena(std::function<void()> body) {
   tbb::task_arena().enqueue(to_call_once(std::move(body)));
 }
 
+void execute_in_a_new_arena(const std::function<void()>& body) { tbb::task_arena().execute(body); }
+
 void run_flow_graph(const std::function<void()>& body, const std::function<void()>& wait) {
   tbb::flow::graph graph;
   tbb::flow::continue_node<tbb::flow::continue_msg> node(

@@ -14,6 +14,9 @@ void enqueue_here(std::function<void()> body);
 /// Runs `body` on one of oneTBB's own threads, through a new arena, and does not wait for it.
 void enqueue_in_a_new_arena(std::function<void()> body);
 
+/// Runs `body` on this thread, in a new arena.
+void execute_in_a_new_arena(const std::function<void()>& body);
+
 /// Sends a message to a flow graph whose node calls `body`. Calls `wait`, and then `wait_for_all`.
 void run_flow_graph(const std::function<void()>& body, const std::function<void()>& wait);
 

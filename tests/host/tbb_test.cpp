@@ -80,6 +80,17 @@ TEST(FlowGraph, RunsOnAHelperWhileItsTaskWaitsOutsideOneTbb) {
   rig.lane.run(Job([&] { run_flow_graph(rig.gate.task(), wait); }), {.weight = 2}).get();
 }
 
+TEST(FlowGraph, InAnArenaOfItsOwnRunsWhileItsTaskWaitsOutsideOneTbb) {
+  if (available_cpus() == 1) {
+    GTEST_SKIP() << "With one CPU, oneTBB gives a flow graph no thread";
+  }
+  const Rig rig(1, 0);
+  rig.gate.open();
+  const Job wait = [&] { EXPECT_TRUE(rig.gate.reached_by(1)); };
+  const Job graph = [&] { run_flow_graph(rig.gate.task(), wait); };
+  rig.lane.run(Job([&] { execute_in_a_new_arena(graph); })).get();
+}
+
 /// What `read` gives in the pieces of a loop that takes `weight` threads at once.
 std::set<int> seen_in_a_loop(const Lane& lane, int weight, const std::function<int()>& read) {
   Log<int> seen;
