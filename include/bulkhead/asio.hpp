@@ -5,6 +5,7 @@
 #include <bulkhead/detail/asio_operation.hpp>
 
 #include <concepts>
+#include <tuple>
 #include <type_traits>
 #include <utility>
 
@@ -18,7 +19,10 @@
 ///   any other refusal, drop or timeout, or else what the task threw.
 /// - Any type of cancellation on the handler's slot acts as `TaskOptions::stop` does, and beside
 ///   it. A task that has started is only asked to stop, and the handler waits for its end.
-/// - If the execution context is destroyed first, so is the handler, uncalled. The task still runs.
+/// - If the execution context is destroyed first, so is the handler, uncalled. The task still runs,
+///   and a failure goes to `Options::on_error`.
+/// - The thread that ends a task takes none of Asio's locks. It writes an eventfd that the context
+///   watches. A context's first operation throws `std::system_error` if no descriptor is left.
 ///
 /// With a lazy token, such as `use_awaitable` or `deferred`, an executor or lane that was passed as
 /// an lvalue must live until the operation starts. All else is copied or moved.
@@ -39,47 +43,40 @@ concept LaneHandle = std::same_as<std::remove_cvref_t<T>, Lane>;
 /// The signature is `void(std::exception_ptr, R)`, or `void(std::exception_ptr)` if `fn` returns
 /// nothing. Beside an error the value is `R()`. So an `R` with no default constructor comes in a
 /// `std::optional`, and a reference as an optional `std::reference_wrapper`.
-template <ExecutorOrLane Target, detail::Callable F, class Token>
+template <ExecutorOrLane Target, class F, class Token>
 auto async_run(Target&& target, Key key, F&& fn, TaskOptions options, Token&& token) {
-  return detail::initiate<detail::ResultOf<F>>(
-      std::forward<Token>(token),
-      detail::run_later(std::forward<Target>(target), std::forward<F>(fn), key),
-      std::move(options));
+  return detail::initiate_run(std::forward<Token>(token), std::forward<Target>(target),
+                              std::forward<F>(fn), std::tuple(key), std::move(options));
 }
 
-template <ExecutorOrLane Target, detail::Callable F, class Token>
+template <ExecutorOrLane Target, class F, class Token>
 auto async_run(Target&& target, Key key, F&& fn, Token&& token) {
-  return detail::initiate<detail::ResultOf<F>>(
-      std::forward<Token>(token),
-      detail::run_later(std::forward<Target>(target), std::forward<F>(fn), key));
+  return detail::initiate_run(std::forward<Token>(token), std::forward<Target>(target),
+                              std::forward<F>(fn), std::tuple(key));
 }
 
-template <ExecutorOrLane Target, detail::Callable F, class Token>
+template <ExecutorOrLane Target, class F, class Token>
 auto async_run(Target&& target, F&& fn, TaskOptions options, Token&& token) {
-  return detail::initiate<detail::ResultOf<F>>(
-      std::forward<Token>(token),
-      detail::run_later(std::forward<Target>(target), std::forward<F>(fn)), std::move(options));
+  return detail::initiate_run(std::forward<Token>(token), std::forward<Target>(target),
+                              std::forward<F>(fn), std::tuple(), std::move(options));
 }
 
-template <ExecutorOrLane Target, detail::Callable F, class Token>
+template <ExecutorOrLane Target, class F, class Token>
 auto async_run(Target&& target, F&& fn, Token&& token) {
-  return detail::initiate<detail::ResultOf<F>>(
-      std::forward<Token>(token),
-      detail::run_later(std::forward<Target>(target), std::forward<F>(fn)));
+  return detail::initiate_run(std::forward<Token>(token), std::forward<Target>(target),
+                              std::forward<F>(fn), std::tuple());
 }
 
 /// As `lane.acquire(options)`. The signature is `void(std::exception_ptr, Permit)`.
 template <LaneHandle Target, class Token>
 auto async_acquire(Target&& lane, TaskOptions options, Token&& token) {
-  return detail::initiate<Permit>(std::forward<Token>(token),
-                                  detail::acquire_later(std::forward<Target>(lane)),
+  return detail::initiate_acquire(std::forward<Token>(token), std::forward<Target>(lane),
                                   std::move(options));
 }
 
 template <LaneHandle Target, class Token>
 auto async_acquire(Target&& lane, Token&& token) {
-  return detail::initiate<Permit>(std::forward<Token>(token),
-                                  detail::acquire_later(std::forward<Target>(lane)));
+  return detail::initiate_acquire(std::forward<Token>(token), std::forward<Target>(lane));
 }
 
 }  // namespace BULKHEAD_ASIO_LIBRARY

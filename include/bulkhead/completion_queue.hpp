@@ -1,10 +1,13 @@
 #pragma once
 
+#include <bulkhead/detail/completion_channel.hpp>
 #include <bulkhead/detail/export.hpp>
 #include <bulkhead/detail/future_state.hpp>
-#include <bulkhead/detail/pooled.hpp>
 #include <bulkhead/future.hpp>
+#include <bulkhead/outcome.hpp>
+#include <bulkhead/time.hpp>
 
+#include <chrono>
 #include <concepts>
 #include <cstddef>
 #include <functional>
@@ -14,38 +17,34 @@
 
 namespace bulkhead {
 
-namespace detail {
-
-class CompletionChannel;
-
-/// A call on its way to an event loop. `resume` sends it there.
-struct BULKHEAD_API Completion : Continuation, Pooled {
-  Completion() noexcept;
-  Completion(const Completion&) = delete;
-  virtual ~Completion() = default;
-  virtual void run() = 0;
-
-  std::shared_ptr<CompletionChannel> channel;  // Until it is sent.
+/// What the destructor of a `CompletionQueue` does.
+struct CompletionQueueOptions {
+  /// How long it waits for delivered futures that are not ready.
+  Duration grace = std::chrono::seconds(10);
+  /// Told of each exception that the destructor cannot throw: a completion's own, or an `Error`
+  /// with `timed_out` if the grace runs out. The `Failure` has no lane, and its reason is `threw`.
+  /// Empty writes a rate-limited line to stderr.
+  std::function<void(const Failure&)> on_error{};
 };
-
-}  // namespace detail
 
 /// Brings results to an epoll or libuv style loop. The loop watches `fd()` and calls `run_ready()`
 /// when it is readable. Many completions cost one wake-up.
 ///
-/// `post`, `deliver` and `outstanding` are thread-safe, and never run a completion. One thread at a
-/// time calls `run_ready`. Each completion runs once, in no fixed order, and sees what was written
-/// before it was sent.
+/// `post`, `deliver` and `outstanding` are thread-safe, take no lock and never run a completion.
+/// If one throws, such as `std::bad_alloc`, it has queued nothing. One thread at a time calls
+/// `run_ready`. Each completion runs once, in no fixed order, and sees what was written before it
+/// was sent.
 class BULKHEAD_API CompletionQueue {
  public:
-  /// Throws `std::system_error` if the system has no descriptor left.
+  /// Both throw `std::system_error` if the system has no descriptor left.
   CompletionQueue();
+  explicit CompletionQueue(CompletionQueueOptions options);
   CompletionQueue(const CompletionQueue&) = delete;
   CompletionQueue& operator=(const CompletionQueue&) = delete;
 
-  /// Runs every outstanding completion on the calling thread, and discards what they throw. IT
-  /// WAITS for delivered futures that are not ready, so first end their executor if they may hang.
-  /// It must not be called from one of this queue's completions.
+  /// Runs the outstanding completions on the calling thread, and waits up to `grace` for those of
+  /// unfinished tasks. If a task ends later, the thread that ends it destroys the callback
+  /// uncalled, and a failure goes to its executor's `on_error`.
   ~CompletionQueue();
 
   /// Readable whenever there are completions to run, with level or edge triggering. Only watch it:
@@ -54,44 +53,52 @@ class BULKHEAD_API CompletionQueue {
 
   /// Has the loop call `fn()`.
   template <class F>
-    requires std::invocable<std::decay_t<F>&>
   void post(F&& fn) {
-    detail::Completion& call = expect(new Call<std::decay_t<F>>(std::forward<F>(fn)));
-    call.resume(call);
+    constexpr bool valid = std::invocable<std::decay_t<F>&>;
+    static_assert(valid, "bulkhead: CompletionQueue::post expects a callable with no parameters");
+    if constexpr (valid) {
+      send_after(nullptr, std::make_unique<Posted<std::decay_t<F>>>(std::forward<F>(fn)));
+    }
   }
 
   /// Has the loop hand `callback` the future once it is ready, however its task ends.
   template <class R, class Callback>
-    requires std::invocable<std::decay_t<Callback>&, Future<R>&&>
   void deliver(Future<R> future, Callback&& callback) {
-    detail::FutureState* state = state_of(future);
-    detail::Completion& delivery =
-        expect(new Delivery<R, std::decay_t<Callback>>(std::forward<Callback>(callback), future));
-    if (state == nullptr || !detail::attach(*state, delivery)) {
-      delivery.resume(delivery);
+    constexpr bool valid = std::invocable<std::decay_t<Callback>&, Future<R>&&>;
+    static_assert(valid,
+                  "bulkhead: CompletionQueue::deliver expects a callback that takes the Future<R>, "
+                  "by value or by rvalue reference");
+    if constexpr (valid) {
+      detail::FutureState* state = state_of(future);
+      send_after(state, std::make_unique<Delivered<R, std::decay_t<Callback>>>(
+                            std::forward<Callback>(callback), future));
     }
   }
 
   /// Runs the completions that are waiting, and says how many. It never blocks, and leaves those
   /// that come meanwhile for the next call. If one throws, so does this call; the rest stay queued
-  /// and `fd()` is readable.
+  /// and `fd()` is readable. A completion may destroy the queue.
   std::size_t run_ready();
 
   /// Completions that have not started to run, those of unfinished tasks included.
   [[nodiscard]] std::size_t outstanding() const noexcept;
 
  private:
+  struct Call : detail::Completion {
+    virtual void run() = 0;
+  };
+
   template <class F>
-  struct Call final : detail::Completion {
-    explicit Call(F callable) : fn(std::move(callable)) {}
+  struct Posted final : Call {
+    explicit Posted(F callable) : fn(std::move(callable)) {}
     void run() override { static_cast<void>(std::invoke(fn)); }
 
     F fn;
   };
 
   template <class R, class Callback>
-  struct Delivery final : detail::Completion {
-    Delivery(Callback callable, Future<R>& source)
+  struct Delivered final : Call {
+    Delivered(Callback callable, Future<R>& source)
         : callback(std::move(callable)), future(std::move(source)) {}
     void run() override { static_cast<void>(std::invoke(callback, std::move(future))); }
 
@@ -99,10 +106,15 @@ class BULKHEAD_API CompletionQueue {
     Future<R> future;
   };
 
-  /// Takes the completion over, and counts it as outstanding.
-  detail::Completion& expect(detail::Completion* completion) noexcept;
+  void send_after(detail::FutureState* state, std::unique_ptr<Call> call) {
+    channel_->reserve(*call);
+    call.release()->send_after(state);
+  }
 
-  std::shared_ptr<detail::CompletionChannel> channel_;
+  static void run_next(detail::CompletionChannel& channel);
+
+  CompletionQueueOptions options_;
+  std::shared_ptr<detail::CompletionChannel> channel_;  // `run_ready` shares it while it runs.
 };
 
 }  // namespace bulkhead

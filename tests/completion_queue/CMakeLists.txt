@@ -1,1 +1,1 @@
-bulkhead_add_test(completion_queue_tests SOURCES completion_queue_test.cpp)
+bulkhead_add_test(completion_queue_tests SOURCES completion_queue_test.cpp stalled_sender.cpp)

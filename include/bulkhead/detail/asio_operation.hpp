@@ -2,17 +2,22 @@
 
 #include <bulkhead/detail/asio_context.hpp>
 #include <bulkhead/detail/asio_library.hpp>
-#include <bulkhead/detail/asio_mailbox.hpp>
+#include <bulkhead/detail/asio_receiver.hpp>
+#include <bulkhead/detail/asio_timeout.hpp>
 #include <bulkhead/future.hpp>
 #include <bulkhead/key.hpp>
 #include <bulkhead/outcome.hpp>
+#include <bulkhead/permit.hpp>
 #include <bulkhead/task_options.hpp>
 
+#include <concepts>
 #include <exception>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <stop_token>
 #include <string>
+#include <tuple>
 #include <type_traits>
 #include <utility>
 
@@ -27,15 +32,20 @@ struct Delivered {
   using Value =
       std::conditional_t<std::is_default_constructible_v<Plain>, Plain, std::optional<Plain>>;
   using Signature = void(std::exception_ptr, Value);
+  template <class Handler>
+  static constexpr bool suits = std::invocable<Handler, std::exception_ptr, Value>;
 };
 template <class R>
 struct Delivered<R&> : Delivered<std::reference_wrapper<R>> {};
 template <>
 struct Delivered<void> {
   using Signature = void(std::exception_ptr);
+  template <class Handler>
+  static constexpr bool suits = std::invocable<Handler, std::exception_ptr>;
 };
 
-/// Calls `take`, which uses up the future, unless it was refused: overload costs no throw.
+/// Returns what `take` throws. A refusal's error is built directly, so that overload costs no
+/// throw.
 template <class Take>
 std::exception_ptr error_of(Admission admission, Take take) noexcept {
   try {
@@ -71,41 +81,44 @@ struct RequestStop {
 
 template <class R, class Handler>
 class HandlerOperation final : public AsioOperation {
-  using AsioExecutor = net::associated_executor_t<Handler>;
+  using AsioExecutor = ExecutorOf<Handler>;
 
  public:
-  /// `options` is one `TaskOptions` or nothing, which keeps a task on the plain path.
-  template <class Submit>
-  static void start(Handler handler, Submit& submit, const auto&... options) {
-    const AsioExecutor executor = net::get_associated_executor(handler);
-    auto* operation = new HandlerOperation(executor, handler, submit, options...);
-    FutureState* state = state_of(operation->future_);
-    operation->mailbox().enrol(*operation, state);
-    if (state == nullptr || !attach(*state, *operation)) {
-      send(*operation);
+  HandlerOperation(Handler& handler, const AsioExecutor& executor)
+      : AsioOperation(batching_loop(executor)), handler_(std::move(handler)) {
+    if (loop() == nullptr) {  // Otherwise the receiver's own scheduled call is the loop's work.
+      work_.emplace(executor);
     }
   }
 
- private:
-  struct Caller {
-    Caller(Handler& waiting, const AsioExecutor& executor)
-        : handler(std::move(waiting)), work(executor) {}
-
-    Handler handler;
-    net::executor_work_guard<AsioExecutor> work;
-  };
-
+  /// `options` is one `TaskOptions` or nothing, which keeps a task on the plain path.
   template <class Submit>
-  HandlerOperation(const AsioExecutor& executor, Handler& handler, Submit& submit,
-                   const auto&... options)
-      : AsioOperation({&send}, mailbox_for(executor), bare_loop_of(executor)),
-        caller_(std::in_place, handler, executor),
-        future_(submit_cancellable(submit, options...)) {}
+  static void start(Handler handler, Submit& submit, const auto&... options) {
+    const AsioExecutor executor = executor_of(handler);
+    auto operation = std::make_unique<HandlerOperation>(handler, executor);
+    AsioReceiver& receiver = receiver_for(executor);
+    if (!receiver.add(*operation)) {
+      static_cast<void>(submit(options...));  // The context is being destroyed.
+      return;
+    }
+    HandlerOperation& self = *operation.release();
+    try {
+      self.future_ = self.submit_cancellable(submit, options...);
+    } catch (...) {
+      self.drop_handler();
+      receiver.watch();
+      self.send_after(nullptr);
+      throw;
+    }
+    receiver.watch();  // After submitting, so that the task runs during its system call.
+    self.send_after(state_of(self.future_));
+  }
 
+ private:
   template <class Submit>
   Future<R> submit_cancellable(Submit& submit, const auto&... options) {
 #ifdef BULKHEAD_ASIO_HAS_SLOTS
-    if (auto slot = net::get_associated_cancellation_slot(caller_->handler); slot.is_connected()) {
+    if (auto slot = net::get_associated_cancellation_slot(*handler_); slot.is_connected()) {
       const RequestStop request_stop;
       slot.assign(request_stop);
       TaskOptions combined{options...};
@@ -117,39 +130,74 @@ class HandlerOperation final : public AsioOperation {
     return submit(options...);
   }
 
-  // If Asio cannot allocate the post, the handler can never be told, and the program ends.
-  static void send(Continuation& base) noexcept {
-    auto& self = static_cast<HandlerOperation&>(base);
-    if (self.loop() != nullptr) {
-      self.mailbox().send_in_batch(self, *self.loop());
-    } else {
-      self.mailbox().send_alone(self, [&self] { return self.caller_->work.get_executor(); });
-    }
-  }
-
   void complete() override {
-    Caller caller = std::move(*caller_);
-    Future<R> future = std::move(future_);
-    delete this;
-    call_handler(future, caller.handler);
+    std::unique_ptr<HandlerOperation> self(this);
+    if (!handler_) {
+      return;
+    }
+    if (loop() != nullptr) {
+      call(std::move(self));
+      return;
+    }
+    const AsioExecutor executor = work_->get_executor();
+    net::post(executor, [self = std::move(self)]() mutable { call(std::move(self)); });
   }
 
-  void drop_handler() noexcept override { caller_.reset(); }
+  /// Frees the operation first, so that the handler's next one can reuse its memory.
+  static void call(std::unique_ptr<HandlerOperation> self) {
+    [[maybe_unused]] const auto work = std::move(self->work_);
+    Handler handler = std::move(*self->handler_);
+    Future<R> future = std::move(self->future_);
+    self.reset();
+    call_handler(future, handler);
+  }
 
-  std::optional<Caller> caller_;
+  void drop_handler() noexcept override {
+    handler_.reset();
+    work_.reset();
+  }
+
+  std::optional<net::executor_work_guard<AsioExecutor>> work_;
+  std::optional<Handler> handler_;
   std::optional<std::stop_callback<RequestStop>> own_stop_;  // Forwards `TaskOptions::stop`.
   Future<R> future_;
 };
 
-/// `submit` takes the options, if any, and gives a `Future<R>`.
-template <class R, class Token, class Submit, class... Settings>
-auto initiate(Token&& token, Submit submit, Settings... settings) {
-  return net::async_initiate<Token, typename Delivered<R>::Signature>(
-      []<class Handler>(Handler&& handler, Submit submit_now, const Settings&... options) {
-        HandlerOperation<R, std::decay_t<Handler>>::start(std::forward<Handler>(handler),
-                                                          submit_now, options...);
-      },
-      token, std::move(submit), std::move(settings)...);
+template <class R, class Handler>
+constexpr bool check_handler() {
+  constexpr bool valid = Delivered<R>::template suits<Handler>;
+  static_assert(valid,
+                "bulkhead: the handler must take (std::exception_ptr, R), where R is the task's "
+                "result or a Permit, or only (std::exception_ptr) if the task returns void");
+  return valid;
+}
+
+/// Starts an operation once Asio has made a handler from the token.
+template <class R>
+struct Initiation : InitiationTag {
+  /// `submit` takes the options, if any, and gives a `Future<R>`.
+  template <class Handler, class Submit>
+  void operator()(Handler&& handler, Submit submit, const auto&... options) const {
+    if constexpr (check_handler<R, std::decay_t<Handler>>()) {
+      HandlerOperation<R, std::decay_t<Handler>>::start(std::forward<Handler>(handler), submit,
+                                                        options...);
+    }
+  }
+};
+
+template <class R, class Token, class Submit, class... MaybeOptions>
+auto initiate(Token&& token, Submit submit, MaybeOptions... options) {
+  using Signature = typename Delivered<R>::Signature;
+  // Asio would refuse a handler of the wrong signature with pages of errors.
+  if constexpr (requires {
+                  net::async_initiate<Token, Signature>(Initiation<R>(), token, std::move(submit),
+                                                        std::move(options)...);
+                }) {
+    return net::async_initiate<Token, Signature>(Initiation<R>(), token, std::move(submit),
+                                                 std::move(options)...);
+  } else {
+    static_assert(!check_handler<R, std::decay_t<Token>>(), "bulkhead: Asio refuses this token");
+  }
 }
 
 /// A key that stays valid until a lazy token, such as `use_awaitable`, starts the operation.
@@ -176,19 +224,29 @@ struct Held {
   Target target;
 };
 
-template <class Target, class F, class... MaybeKey>
-auto run_later(Target&& target, F&& fn, MaybeKey... key) {
-  return [held = Held<Target>{std::forward<Target>(target)}, fn = std::forward<F>(fn),
-          ... key = OwnedKey(key)](const auto&... options) mutable {
-    return held.target.run(key..., std::move(fn), options...);
-  };
+template <class Token, class Target, class F, class... MaybeKey, class... MaybeOptions>
+auto initiate_run(Token&& token, Target&& target, F&& fn,
+                  [[maybe_unused]] std::tuple<MaybeKey...> keys, MaybeOptions... options) {
+  constexpr bool valid = Callable<F>;
+  static_assert(valid,
+                "bulkhead: async_run expects a task that takes nothing or a std::stop_token, "
+                "followed by any options and then a completion token");
+  if constexpr (valid) {
+    auto submit = [held = Held<Target>{std::forward<Target>(target)}, fn = std::forward<F>(fn),
+                   ... key = OwnedKey(std::get<MaybeKey>(keys))](const auto&... given) mutable {
+      return held.target.run(key..., std::move(fn), given...);
+    };
+    return initiate<ResultOf<F>>(std::forward<Token>(token), std::move(submit),
+                                 std::move(options)...);
+  }
 }
 
-template <class Target>
-auto acquire_later(Target&& lane) {
-  return [held = Held<Target>{std::forward<Target>(lane)}](const auto&... options) {
-    return held.target.acquire(options...);
+template <class Token, class Target, class... MaybeOptions>
+auto initiate_acquire(Token&& token, Target&& lane, MaybeOptions... options) {
+  auto submit = [held = Held<Target>{std::forward<Target>(lane)}](const auto&... given) {
+    return held.target.acquire(given...);
   };
+  return initiate<Permit>(std::forward<Token>(token), std::move(submit), std::move(options)...);
 }
 
 }  // namespace BULKHEAD_ASIO_LIBRARY
