@@ -1,29 +1,31 @@
 set(bulkhead_sources
   api/completion_queue.cpp
   api/executor.cpp
+  api/future.cpp
   api/lane.cpp
   api/outcome.cpp
   api/submit.cpp
+  dispatch/callback_pool.cpp
+  dispatch/fair_share.cpp
+  dispatch/lane_workers.cpp
+  executor/bulk_drop.cpp
   executor/core.cpp
-  executor/quiet.cpp
+  executor/deadlock_detector.cpp
+  executor/drain.cpp
   executor/registry.cpp
   executor/shutdown.cpp
   executor/stats_reader.cpp
   executor/validate.cpp
-  lane/admission.cpp
-  lane/aftermath.cpp
-  lane/attempt.cpp
-  lane/endings.cpp
+  lane/admit.cpp
+  lane/cancel.cpp
+  lane/complete.cpp
   lane/expiry.cpp
-  lane/lane_core.cpp
-  lane/notifier.cpp
-  lane/patrol.cpp
+  lane/lane_state.cpp
   lane/permits.cpp
-  lane/section.cpp
-  lane/serving.cpp
-  lane/stall.cpp
-  lane/timing.cpp
-  lane/watched.cpp
+  lane/run.cpp
+  lane/worker.cpp
+  locked/locked_queue.cpp
+  locked/task_control.cpp
   memory/depot.cpp
   memory/hazard_pointer.cpp
   memory/pages.cpp
@@ -33,21 +35,22 @@ set(bulkhead_sources
   memory/thread_context.cpp
   metrics/histogram.cpp
   metrics/hot_keys.cpp
+  metrics/lane_metrics.cpp
+  parallel/arena.cpp
+  parallel/arena_pool.cpp
   platform/cpus.cpp
   platform/fork_guard.cpp
   platform/scheduling.cpp
   platform/stderr.cpp
   platform/sync.cpp
   platform/thread.cpp
-  queue/progress.cpp
   results/error_sink.cpp
   results/promise.cpp
+  results/trampoline.cpp
   routing/partitioners.cpp
-  sharing/fair_share.cpp
-  time/timekeeper.cpp
-  workers/arena.cpp
-  workers/arena_pool.cpp
-  workers/crew.cpp
-  workers/own_worker.cpp
-  workers/shared_worker.cpp
+  routing/router.cpp
+  time/timer_thread.cpp
+  waiting/idle_set.cpp
+  workers/worker_loop.cpp
+  workers/worker_threads.cpp
 )

@@ -27,12 +27,14 @@ struct ShutdownReport {
 /// `drain`, `drain_for`, `shutdown` and `dispose` throw `would_deadlock` from one of the
 /// executor's own tasks or callbacks.
 class BULKHEAD_API Executor : public Submitter {
+  enum class DefaultOptions {};
+
  public:
   /// Starts every thread. Throws `std::invalid_argument` for a bad option, `std::system_error` if
   /// the system refuses a thread or a setting, or what a start hook threw.
   explicit Executor(const Options& options = {});
   /// Lets `Executor executor({})` mean the default options, and not a copy.
-  explicit Executor(std::nullptr_t) : Executor() {}
+  explicit Executor(DefaultOptions /*braces*/) : Executor() {}
   Executor(const Executor&) = delete;
   Executor& operator=(const Executor&) = delete;
 
@@ -50,7 +52,8 @@ class BULKHEAD_API Executor : public Submitter {
 
   [[nodiscard]] std::size_t partitions() const noexcept;
   [[nodiscard]] std::size_t lane_count() const noexcept;
-  /// Own, spare and shared workers. There are two more threads, for time and its callbacks.
+  /// Own, spare and shared workers. Two more threads keep time and run callbacks. While a
+  /// lane's callback blocks the second, up to two relief threads stand in, and at most 512 in all.
   [[nodiscard]] std::size_t worker_count() const noexcept;
   [[nodiscard]] std::size_t active() const noexcept;
   [[nodiscard]] std::size_t pending() const noexcept;
@@ -76,7 +79,8 @@ class BULKHEAD_API Executor : public Submitter {
   /// As `shutdown()` until `grace` is over. Then it drops what has not started, asks running tasks
   /// to stop, and returns without waiting for them. The destructor still waits.
   ShutdownReport shutdown(Duration grace);
-  /// As `shutdown()`, but drops what has not started and refuses follow-ups too.
+  /// As `shutdown()`, but drops what has not started, refuses follow-ups too, and stops the tokens
+  /// of running tasks.
   void dispose();
 };
 

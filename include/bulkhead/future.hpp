@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bulkhead/detail/access.hpp>
 #include <bulkhead/detail/future_state.hpp>
 #include <bulkhead/outcome.hpp>
 #include <bulkhead/time.hpp>
@@ -15,8 +16,7 @@ namespace bulkhead {
 /// The outcome of one task. One thread uses it at a time, and it may outlive its executor.
 ///
 /// Once it is ready, all that the task wrote is visible, its captures are destroyed and its slots
-/// are free. The exception is `timed_out`: THE BODY MAY STILL BE RUNNING. And while a slow callback
-/// holds up the notifier, an `expired` future is ready before its captures are destroyed.
+/// are free. The exception is `timed_out`: THE BODY MAY STILL BE RUNNING.
 ///
 /// `get`, `on_done` and `co_await` use the future up. After that, or a move, only `valid` and
 /// `admission` may be called; the rest throw `std::logic_error`.
@@ -27,8 +27,6 @@ class [[nodiscard]] Future {
   Future() noexcept : admission_(detail::no_admission()), valid_(false) {}
   /// A future that has already failed with a refusal.
   explicit Future(Admission refusal) noexcept : admission_(refusal) {}
-  Future(Admission admission, detail::ResultState<R>* state, detail::Origin origin) noexcept
-      : admission_(admission), state_(state), origin_(origin) {}
 
   // Field by field: a wide copy of narrow stores would stall the processor.
   Future(Future&& other) noexcept
@@ -57,8 +55,8 @@ class [[nodiscard]] Future {
   Admission admission() const noexcept { return admission_; }
   [[nodiscard]] bool ready() const { return !has_state() || detail::is_ready(*state_); }
 
-  /// Throws `would_deadlock`, and stays valid, if the task is in the caller's own lane and cannot
-  /// run beside the caller.
+  /// Throws `would_deadlock`, and stays valid, if the caller is a task or callback of the same
+  /// executor and its wait is part of a cycle that nothing else would end.
   void wait() const {
     if (has_state()) {
       detail::wait(*state_, origin_);
@@ -77,11 +75,13 @@ class [[nodiscard]] Future {
   }
 
   /// Hands `callback` this future once it is ready: at once if it already is, and otherwise on the
-  /// thread that ends the task. That is its worker; the caller of `reset`, `dispose`, `shutdown`,
-  /// `set_limits`, `resume`, `request_stop` or a permit's `release`; or, when time ends it, the
-  /// executor's notifier.
-  /// What the callback throws is discarded. So that a chain of ready futures cannot overflow the
-  /// stack, a callback nested 8 deep runs when the one around it returns.
+  /// thread that ends the task. That is its worker, or the caller of `reset`, `dispose`,
+  /// `set_limits`, `resume`, `request_stop` or a permit's `release`. It is one of the executor's
+  /// callback threads if time or `shutdown` ends the task, or if that caller is working for another
+  /// lane.
+  ///
+  /// What the callback throws goes to `on_error`. So that a chain of callbacks cannot overflow the
+  /// stack, one that is nested 8 deep runs when the one around it returns.
   template <class Callback>
     requires std::invocable<std::decay_t<Callback>&, Future&&>
   void on_done(Callback&& callback) {
@@ -103,16 +103,21 @@ class [[nodiscard]] Future {
   auto operator co_await() { return Awaiter(std::move(*this)); }
 
  private:
+  friend struct detail::Access;
+
+  /// `state` is null for a refusal.
+  Future(Admission admission, detail::ResultState<R>* state, detail::Origin origin) noexcept
+      : admission_(admission), state_(state), origin_(origin) {}
+
   template <class Callback>
   struct CallbackNode : detail::Continuation {
     CallbackNode() noexcept : detail::Continuation{&deliver} {}
 
     static void deliver(detail::Continuation& base) noexcept {
       auto& self = static_cast<CallbackNode&>(base);
-      try {
-        static_cast<void>(std::invoke(self.fn.get(), std::move(self.future.get())));
-      } catch (...) {  // The thread that ended the task has other work to finish.
-      }
+      Future& future = self.future.get();
+      future.run_reporting(
+          [&] { static_cast<void>(std::invoke(self.fn.get(), std::move(future))); });
       self.future.destroy();
       self.fn.destroy();
       detail::free_record(&self, detail::lines_of<CallbackNode>);
@@ -136,15 +141,25 @@ class [[nodiscard]] Future {
 
    private:
     static void wake(detail::Continuation& base) noexcept {
-      try {
-        static_cast<Awaiter&>(base).coroutine_.resume();
-      } catch (...) {  // Discarded, as from a callback.
-      }
+      auto& self = static_cast<Awaiter&>(base);
+      self.future_.run_reporting([&] { self.coroutine_.resume(); });
     }
 
     Future future_;
     std::coroutine_handle<> coroutine_;
   };
+
+  /// `continuation` may use this future up or destroy it.
+  template <class Continuation>
+  void run_reporting(Continuation continuation) noexcept {
+    const detail::Origin origin{origin_.executor, origin_.lane};
+    const std::string& lane = admission_.lane();
+    try {
+      continuation();
+    } catch (...) {
+      detail::report_callback_error(origin, lane);
+    }
+  }
 
   /// As `get`, once it is ready.
   R take() {

@@ -26,9 +26,6 @@ struct Limits {
 /// and then refuses as `closed`. `Submitter` has the submitting calls.
 class BULKHEAD_API Lane : public Submitter {
  public:
-  Lane(std::shared_ptr<detail::Host> host, detail::LaneCore& lane) noexcept
-      : Submitter(std::move(host), &lane) {}
-
   [[nodiscard]] const std::string& name() const noexcept;
   [[nodiscard]] std::size_t index() const noexcept;
   [[nodiscard]] int max_concurrency() const noexcept;
@@ -46,9 +43,9 @@ class BULKHEAD_API Lane : public Submitter {
   void drain() const;
 
   /// Takes free slots now. Empty for any refusal. It never overtakes a task that waits.
-  [[nodiscard]] std::optional<Permit> try_acquire(const TaskOptions& options = defaults) const;
+  [[nodiscard]] std::optional<Permit> try_acquire(const TaskOptions& options = {}) const;
   /// Queues for slots, in order with the lane's tasks. It needs no worker.
-  Future<Permit> acquire(const TaskOptions& options = defaults) const;
+  Future<Permit> acquire(const TaskOptions& options = {}) const;
 
   /// Changes the limits at once. Active tasks keep their slots and pending ones their places, but
   /// one that is now too heavy ever to run is dropped as `bad_weight`. A value that is out of range
@@ -70,6 +67,11 @@ class BULKHEAD_API Lane : public Submitter {
   /// When there will be room, going by the recent drain rate. Zero if there is room now. If the
   /// lane has stopped draining, how long it has been stuck, at most a minute.
   [[nodiscard]] std::chrono::nanoseconds retry_after() const noexcept;
+
+ private:
+  friend struct detail::Access;
+
+  explicit Lane(detail::LaneState& lane) noexcept;
 };
 
 namespace this_task {

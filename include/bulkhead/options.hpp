@@ -46,7 +46,8 @@ struct LaneOptions {
   CpuClass cpu = CpuClass::normal;
   /// The CPUs that its own workers may run on. Empty inherits the constructing thread's.
   std::vector<int> affinity{};
-  /// Bytes of stack for each of its own workers. Unset takes the system's default.
+  /// Bytes of stack, at least, for any thread that runs its tasks or callbacks.
+  /// Unset takes the system's default.
   std::optional<std::size_t> stack_size{};
   /// The most that `Lane::set_limits` may set. Unset means the starting value.
   std::optional<int> max_concurrency_ceiling{};
@@ -83,8 +84,9 @@ struct Options {
   std::function<std::size_t(Key, std::size_t partitions)> partitioner{};
   /// Threads lent to lanes that have more slots than workers.
   int shared_workers = 0;
-  /// Told when a posted task fails or is dropped, or when the future of such a task is abandoned.
-  /// Called from many threads. Empty writes a rate-limited line to stderr.
+  /// Told when a posted task fails or is dropped, when the future of such a task is abandoned,
+  /// and when a callback, a resumed coroutine or `on_worker_stop` throws. Called from many threads.
+  /// Empty writes a rate-limited line to stderr.
   std::function<void(const Failure&)> on_error{};
   /// Above 1, turns on shuffle sharding: each key has a fixed hand of this many partitions, at
   /// most 16, and each task goes to the least loaded. Tasks of one key then keep no order.

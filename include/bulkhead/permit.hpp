@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bulkhead/detail/access.hpp>
 #include <bulkhead/detail/export.hpp>
 
 #include <cstdint>
@@ -8,14 +9,14 @@
 namespace bulkhead {
 
 namespace detail {
-class LaneCore;
-struct Watched;
+class LaneState;
+struct TaskControl;
 
 /// Which slots a permit holds.
 struct Grant {
-  LaneCore* lane = nullptr;
-  Watched* timer = nullptr;  // Only if a timeout may take the slots back.
-  std::uint64_t ticket = 0;  // Only if the permit's entry may still be in the lane's ring.
+  LaneState* lane = nullptr;
+  TaskControl* timer = nullptr;  // Only if a timeout may take the slots back.
+  std::uint64_t ticket = 0;      // Only if the permit's entry may still be in the lane's ring.
   int weight = 0;
 };
 
@@ -31,8 +32,6 @@ class [[nodiscard]] Permit {
  public:
   /// Holds nothing.
   Permit() noexcept = default;
-  Permit(detail::LaneCore& lane, int weight, std::uint64_t ticket, detail::Watched* timer) noexcept
-      : grant_{&lane, timer, ticket, weight} {}
   Permit(Permit&& other) noexcept : grant_(std::exchange(other.grant_, {})) {}
 
   Permit& operator=(Permit&& other) noexcept {
@@ -51,6 +50,10 @@ class [[nodiscard]] Permit {
   }
 
  private:
+  friend struct detail::Access;
+
+  explicit Permit(detail::Grant grant) noexcept : grant_(grant) {}
+
   detail::Grant grant_;
 };
 

@@ -71,7 +71,7 @@ struct LaneStats {
   bool closed = false;
   bool cpu_hint_skipped = false;  ///< This kernel cannot give the lane's workers their own slices.
 
-  /// The highest values since the previous reading, or in the last minute or two if that is longer.
+  /// The highest values in the last minute or two.
   std::uint64_t peak_active = 0;
   std::uint64_t peak_pending = 0;
 
@@ -80,7 +80,8 @@ struct LaneStats {
   std::chrono::duration<double> busy_time{};      ///< Spent in its tasks, summed over threads.
   std::chrono::duration<double> borrowed_time{};  ///< What shared workers spent on it.
 
-  /// Zero if there is no such task. For a task that was not timed, a lower bound.
+  /// Zero if there is no such task. A callback counts as running. For a task that was not timed, a
+  /// lower bound.
   std::chrono::nanoseconds oldest_waiting{};
   std::chrono::nanoseconds oldest_running{};
   std::uint64_t overrunning = 0;  ///< Tasks past their timeout whose bodies still run.

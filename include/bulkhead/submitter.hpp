@@ -17,7 +17,8 @@ namespace bulkhead {
 /// The submitting calls that `Executor` and `Lane` share. Each has four forms:
 /// `(key, fn)`, `(key, fn, options)`, `(fn)` and `(fn, options)`.
 ///
-/// An executor routes by the key, and round-robin without one. A lane takes every task itself, and
+/// An executor routes by the key, or without one to a partition that has a free slot.
+/// A lane takes every task itself, and
 /// counts the key only towards `hot_keys`.
 ///
 /// `fn` is a `std::function` or any callable, move-only too, that takes nothing or a
@@ -36,43 +37,46 @@ class BULKHEAD_API Submitter {
  public:
   /// Fire and forget. If the task fails or is dropped, `Options::on_error` is told.
   template <detail::Callable F>
-  Admission post(Key key, F&& fn, const TaskOptions& options = defaults) const {
+  [[gnu::always_inline]] Admission post(Key key, F&& fn, const TaskOptions& options = {}) const {
     return post_as(start(&key, options, Mode::may_queue), std::forward<F>(fn));
   }
   template <detail::Callable F>
-  Admission post(F&& fn, const TaskOptions& options = defaults) const {
+  [[gnu::always_inline]] Admission post(F&& fn, const TaskOptions& options = {}) const {
     return post_as(start(nullptr, options, Mode::may_queue), std::forward<F>(fn));
   }
 
   /// As `post`, but takes a free slot now or says `no_slot`. It never queues.
   template <detail::Callable F>
-  Admission try_post(Key key, F&& fn, const TaskOptions& options = defaults) const {
+  [[gnu::always_inline]] Admission try_post(Key key, F&& fn,
+                                            const TaskOptions& options = {}) const {
     return post_as(start(&key, options, Mode::slot_or_nothing), std::forward<F>(fn));
   }
   template <detail::Callable F>
-  Admission try_post(F&& fn, const TaskOptions& options = defaults) const {
+  [[gnu::always_inline]] Admission try_post(F&& fn, const TaskOptions& options = {}) const {
     return post_as(start(nullptr, options, Mode::slot_or_nothing), std::forward<F>(fn));
   }
 
   /// A refusal is a future that has already failed.
   template <detail::Callable F>
-  Future<detail::ResultOf<F>> run(Key key, F&& fn, const TaskOptions& options = defaults) const {
+  [[gnu::always_inline]] Future<detail::ResultOf<F>> run(Key key, F&& fn,
+                                                         const TaskOptions& options = {}) const {
     return run_as(start(&key, options, Mode::may_queue), std::forward<F>(fn));
   }
   template <detail::Callable F>
-  Future<detail::ResultOf<F>> run(F&& fn, const TaskOptions& options = defaults) const {
+  [[gnu::always_inline]] Future<detail::ResultOf<F>> run(F&& fn,
+                                                         const TaskOptions& options = {}) const {
     return run_as(start(nullptr, options, Mode::may_queue), std::forward<F>(fn));
   }
 
   /// As `run`, but never queues. Empty only for `no_slot`.
   template <detail::Callable F>
   [[nodiscard]] std::optional<Future<detail::ResultOf<F>>> try_run(
-      Key key, F&& fn, const TaskOptions& options = defaults) const {
+      Key key, F&& fn, const TaskOptions& options = {}) const {
     return unless_no_slot(run_as(start(&key, options, Mode::slot_or_nothing), std::forward<F>(fn)));
   }
   template <detail::Callable F>
   [[nodiscard]] std::optional<Future<detail::ResultOf<F>>> try_run(
-      F&& fn, const TaskOptions& options = defaults) const {
+      F&& fn, const TaskOptions& options = {}) const {
     return unless_no_slot(
         run_as(start(nullptr, options, Mode::slot_or_nothing), std::forward<F>(fn)));
   }
@@ -84,36 +88,35 @@ class BULKHEAD_API Submitter {
   /// moved.
   template <class Range>
   [[nodiscard]] std::size_t post_bulk(Key key, Range&& tasks,
-                                      const TaskOptions& options = defaults) const {
+                                      const TaskOptions& options = {}) const {
     return post_each(start(&key, options, Mode::may_queue), std::forward<Range>(tasks));
   }
   template <class Range>
     requires(!std::is_convertible_v<Range, Key>)
-  [[nodiscard]] std::size_t post_bulk(Range&& tasks, const TaskOptions& options = defaults) const {
+  [[nodiscard]] std::size_t post_bulk(Range&& tasks, const TaskOptions& options = {}) const {
     return post_each(start(nullptr, options, Mode::may_queue), std::forward<Range>(tasks));
   }
 
  protected:
-  Submitter(std::shared_ptr<detail::Host> host, detail::LaneCore* lane) noexcept
-      : host_(std::move(host)), lane_(lane) {}
+  Submitter(std::shared_ptr<detail::Runtime> executor, detail::LaneState* lane) noexcept
+      : executor_(std::move(executor)), lane_(lane) {}
   // No moves: a handle that was moved from stays usable.
   Submitter(const Submitter&) = default;
   Submitter& operator=(const Submitter&) = default;
   ~Submitter() = default;
 
-  detail::Submission start(const Key* key, const TaskOptions& options, Mode mode) const noexcept {
-    return {host_.get(), lane_, key, &options == &defaults ? nullptr : &options, mode};
+  // Inlined, so that the compiler drops a `{}` that the plain path would never read.
+  [[gnu::always_inline]] detail::Submission start(const Key* key, const TaskOptions& options,
+                                                  Mode mode) const noexcept {
+    return {executor_.get(), lane_, key, detail::are_defaults(options) ? nullptr : &options, mode};
   }
-
-  // Known by its address, so that the plain path reads none of its fields.
-  static const TaskOptions defaults;
 
  private:
   friend class Executor;
   friend class Lane;
 
-  std::shared_ptr<detail::Host> host_;
-  detail::LaneCore* lane_;  // Null in an executor.
+  std::shared_ptr<detail::Runtime> executor_;
+  detail::LaneState* lane_;  // Null in an executor.
 
   template <class F>
   [[gnu::always_inline]] static Admission post_as(detail::Submission&& submission, F&& fn) {
@@ -124,11 +127,9 @@ class BULKHEAD_API Submitter {
   static Future<detail::ResultOf<F>> run_as(detail::Submission&& submission, F&& fn) {
     using Record = detail::Promised<std::decay_t<F>>;
     const Admission admission = detail::submit<Record>(submission, std::forward<F>(fn));
-    if (!admission) {
-      return Future<detail::ResultOf<F>>(admission);
-    }
-    return {
-        admission, static_cast<Record*>(submission.task), {submission.executor, submission.lane}};
+    return detail::Access::make<Future<detail::ResultOf<F>>>(
+        admission, admission ? static_cast<Record*>(submission.task) : nullptr,
+        detail::Origin{submission.executor, submission.lane});
   }
 
   template <class R>
@@ -146,8 +147,8 @@ class BULKHEAD_API Submitter {
         !std::is_reference_v<Range> && requires(const std::remove_reference_t<Range>& range) {
           requires std::is_const_v<std::remove_reference_t<decltype(*range.begin())>>;
         };
-    const auto keep_alive = host_;  // The last task may destroy the executor before the wake-up.
-    submission.in_bulk = true;
+    // The last task may destroy the executor before the wake-up.
+    const std::shared_ptr<void> lane_owner = detail::begin_bulk(submission);
     struct WakeAtExit {
       detail::Submission& bulk;
       ~WakeAtExit() { detail::finish_bulk(bulk); }

@@ -24,9 +24,6 @@ struct TaskOptions {
   ///
   /// The body is not interrupted, so `Future::get` CAN THROW WHILE THE BODY STILL RUNS. Such a
   /// task must not refer to its caller's stack: capture by value or through a `std::shared_ptr`.
-  ///
-  /// The future fails on time whatever happens. The task's own token is stopped on the notifier,
-  /// because that runs `std::stop_callback`s, so a slow callback there can make it late.
   std::optional<Duration> timeout{};
 
   /// Bounds the wait and the run together. The warning on `timeout` holds here too.

@@ -1,6 +1,6 @@
 #include "executor/core.hpp"
-#include "executor/quiet.hpp"
-#include "lane/frame.hpp"
+#include "executor/drain.hpp"
+#include "lane/current_task.hpp"
 
 #include <bulkhead/executor.hpp>
 
@@ -12,17 +12,16 @@ namespace bulkhead {
 namespace {
 
 using detail::Core;
-using detail::LaneCore;
+using detail::LaneState;
 using Since = detail::StatsReader::Since;
 
 [[noreturn]] void no_such_lane(const Core& core, const std::string& which) {
-  throw std::out_of_range("bulkhead: executor '" + core.registration.name() + "' has no lane " +
-                          which);
+  throw std::out_of_range("bulkhead: executor '" + core.name() + "' has no lane " + which);
 }
 
 template <class Count>
 std::size_t sum_over_lanes(const Core& core, Count count) noexcept {
-  return std::accumulate(core.lanes.begin(), core.lanes.end(), std::size_t{0},
+  return std::accumulate(core.lanes().begin(), core.lanes().end(), std::size_t{0},
                          [&](std::size_t sum, const auto& lane) { return sum + count(*lane); });
 }
 
@@ -31,105 +30,103 @@ std::size_t sum_over_lanes(const Core& core, Count count) noexcept {
 Executor::Executor(const Options& options) : Submitter(Core::create(options), nullptr) {}
 
 Executor::~Executor() {
-  if (detail::is_inherited(host_.get())) {
+  if (detail::is_inherited(executor_.get())) {
     return;
   }
-  if (detail::Frame::inside(Core::of(*host_))) {
-    Core::of(*host_).abandon();
+  if (detail::CurrentTask::is_inside(Core::of(*executor_))) {
+    Core::of(*executor_).shut_down_later();
   } else {
-    Core::of(*host_).shutdown();
+    Core::of(*executor_).shutdown();
   }
 }
 
-const std::string& Executor::name() const noexcept { return Core::of(*host_).registration.name(); }
+const std::string& Executor::name() const noexcept { return Core::of(*executor_).name(); }
 
 Lane Executor::lane(std::string_view name) const {
-  const auto found = Core::of(*host_).lanes_by_name.find(name);
-  if (found == Core::of(*host_).lanes_by_name.end()) {
-    no_such_lane(Core::of(*host_), "named '" + std::string(name) + "'");
+  LaneState* lane = Core::of(*executor_).find_lane(name);
+  if (lane == nullptr) {
+    no_such_lane(Core::of(*executor_), "named '" + std::string(name) + "'");
   }
-  return {host_, *found->second};
+  return detail::Access::make<Lane>(*lane);
 }
 
 Lane Executor::lane(std::size_t index) const {
   if (index >= lane_count()) {
-    no_such_lane(Core::of(*host_),
+    no_such_lane(Core::of(*executor_),
                  std::to_string(index) + ": it has " + std::to_string(lane_count()));
   }
-  return {host_, *Core::of(*host_).lanes[index]};
+  return detail::Access::make<Lane>(*Core::of(*executor_).lanes()[index]);
 }
 
 Lane Executor::lane_for(Key key) const {
-  LaneCore* lane = Core::of(*host_).route(&key);
+  LaneState* lane = Core::of(*executor_).router().route(key);
   if (lane == nullptr) {
-    no_such_lane(Core::of(*host_), "for the key '" + std::string(key.text()) + "'");
+    no_such_lane(Core::of(*executor_), "for the key '" + std::string(key.text()) + "'");
   }
-  return {host_, *lane};
+  return detail::Access::make<Lane>(*lane);
 }
 
 std::size_t Executor::partitions() const noexcept {
-  return Core::of(*host_).dispatcher.partitions();
+  return Core::of(*executor_).router().partitions();
 }
 
-std::size_t Executor::lane_count() const noexcept { return Core::of(*host_).lanes.size(); }
+std::size_t Executor::lane_count() const noexcept { return Core::of(*executor_).lanes().size(); }
 
-std::size_t Executor::worker_count() const noexcept {
-  return Core::of(*host_).crew.workers().size();
-}
+std::size_t Executor::worker_count() const noexcept { return Core::of(*executor_).worker_count(); }
 
 std::size_t Executor::active() const noexcept {
-  return sum_over_lanes(Core::of(*host_),
-                        [](const LaneCore& lane) { return lane.occupancy().active; });
+  return sum_over_lanes(Core::of(*executor_),
+                        [](LaneState& lane) { return lane.metrics().occupancy().active; });
 }
 
 std::size_t Executor::pending() const noexcept {
-  return sum_over_lanes(Core::of(*host_),
-                        [](const LaneCore& lane) { return lane.queue.read().pending; });
+  return sum_over_lanes(Core::of(*executor_),
+                        [](LaneState& lane) { return lane.queue().read().pending; });
 }
 
 bool Executor::is_full() const noexcept {
-  return std::ranges::all_of(Core::of(*host_).lanes,
+  return std::ranges::all_of(Core::of(*executor_).lanes(),
                              [](const auto& lane) { return lane->is_full(); });
 }
 
-Stats Executor::stats() const { return Core::of(*host_).stats(Since::reset); }
+Stats Executor::stats() const { return Core::of(*executor_).stats(Since::reset); }
 
 // These hold their own reference, because a task or callback may destroy the executor meanwhile.
 
 void Executor::drain() const { drain_for(std::chrono::nanoseconds::max()); }
 
 bool Executor::drain_for(Duration patience) const {
-  Core::of(*host_).require_outsider("drain");
-  return wait_until_quiet(Core::of(host_)->lanes, detail::Quiet::empty,
-                          detail::after(detail::now(), patience.count()));
+  Core::of(*executor_).require_outsider("drain");
+  return wait_until_drained(Core::of(*executor_).share()->lanes(), detail::Leftover::nothing,
+                            detail::after(detail::now(), patience.count()));
 }
 
 std::size_t Executor::reset() {
-  return detail::is_inherited(host_.get()) ? 0 : Core::of(host_)->reset();
+  return detail::is_inherited(executor_.get()) ? 0 : Core::of(*executor_).share()->reset();
 }
 
 void Executor::shutdown() {
-  if (detail::is_inherited(host_.get())) {
+  if (detail::is_inherited(executor_.get())) {
     return;
   }
-  Core::of(*host_).require_outsider("shutdown");
-  Core::of(host_)->shutdown();
+  Core::of(*executor_).require_outsider("shutdown");
+  Core::of(*executor_).share()->shutdown();
 }
 
 ShutdownReport Executor::shutdown(Duration grace) {
-  if (detail::is_inherited(host_.get())) {
+  if (detail::is_inherited(executor_.get())) {
     return {};
   }
-  Core::of(*host_).require_outsider("shutdown");
-  return Core::of(host_)->shutdown(detail::after(detail::now(), grace.count()));
+  Core::of(*executor_).require_outsider("shutdown");
+  return Core::of(*executor_).share()->shutdown(detail::after(detail::now(), grace.count()));
 }
 
 void Executor::dispose() {
-  if (detail::is_inherited(host_.get())) {
+  if (detail::is_inherited(executor_.get())) {
     return;
   }
-  Core::of(*host_).require_outsider("dispose");
-  Core::of(host_)->dispose();
+  Core::of(*executor_).require_outsider("dispose");
+  Core::of(*executor_).share()->dispose();
 }
 
 std::vector<Stats> all_stats() {

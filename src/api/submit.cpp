@@ -1,19 +1,16 @@
 #include "executor/core.hpp"
-#include "lane/admission.hpp"
+#include "lane/admit.hpp"
 
 #include <bulkhead/submitter.hpp>
 
-namespace bulkhead {
-
-// Never read, so a static executor may be used before this is initialized.
-const TaskOptions Submitter::defaults{};
-
-namespace detail {
+namespace bulkhead::detail {
 namespace {
 
 [[gnu::always_inline]] inline bool route(Submission& submission) noexcept {
   if (submission.lane == nullptr) {
-    submission.lane = Core::of(*submission.executor).route(submission.key);
+    Router& router = Core::of(*submission.executor).router();
+    submission.lane = submission.key != nullptr ? router.route(*submission.key)
+                                                : router.route_without_key(weight_of(submission));
   }
   return submission.lane != nullptr;
 }
@@ -34,11 +31,21 @@ Admission submit_record(Submission& submission, Task& task) {
 
 Admission refuse(Submission& submission, Reason reason) noexcept {
   if (reason != Reason::bad_route && route(submission)) {
-    return count_refusal(submission, reason, false);
+    return refuse_routed(submission, reason, false);
   }
-  Core::of(*submission.executor).bad_routes.fetch_add(1, relaxed);
+  Core::of(*submission.executor).router().count_bad_route();
   return {&no_admission().lane(), Reason::bad_route};
 }
 
-}  // namespace detail
-}  // namespace bulkhead
+std::shared_ptr<void> begin_bulk(Submission& submission) noexcept {
+  submission.in_bulk = true;
+  return route(submission) ? submission.lane->share() : submission.executor->shared_from_this();
+}
+
+void finish_bulk(Submission& submission) noexcept {
+  if (submission.lane != nullptr) {
+    submission.lane->workers().wake(Demand::fresh);
+  }
+}
+
+}  // namespace bulkhead::detail

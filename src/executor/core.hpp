@@ -1,17 +1,19 @@
 #pragma once
 
+#include "executor/bulk_drop.hpp"
+#include "executor/deadlock_detector.hpp"
 #include "executor/registry.hpp"
 #include "executor/stats_reader.hpp"
-#include "lane/host.hpp"
-#include "lane/lane_core.hpp"
+#include "lane/lane_state.hpp"
+#include "lane/runtime.hpp"
+#include "memory/pool_trimmer.hpp"
 #include "platform/thread.hpp"
-#include "routing/dispatcher.hpp"
-#include "workers/crew.hpp"
+#include "routing/router.hpp"
+#include "workers/worker_threads.hpp"
 
 #include <bulkhead/executor.hpp>
 
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <string_view>
 #include <unordered_map>
@@ -20,69 +22,72 @@
 namespace bulkhead::detail {
 
 /// All of an executor. Lane handles share it, so it outlives its threads.
-class Core final : public Host {
+class Core final : public Runtime {
  public:
-  static std::shared_ptr<Core> create(const Options& options);
+  /// The result also owns what `LaneState::share` hands out.
+  static std::shared_ptr<Runtime> create(const Options& options);
   ~Core() override;
 
-  /// Every host is a core.
-  static Core& of(Host& host) noexcept { return static_cast<Core&>(host); }
-  static std::shared_ptr<Core> of(const std::shared_ptr<Host>& host) noexcept {
-    return std::static_pointer_cast<Core>(host);
-  }
+  /// Every runtime is a core.
+  static Core& of(Runtime& runtime) noexcept { return static_cast<Core&>(runtime); }
+  /// For a call during which a task or callback may destroy the executor.
+  std::shared_ptr<Core> share() { return std::static_pointer_cast<Core>(shared_from_this()); }
 
-  /// Null if no lane takes the key.
-  [[gnu::always_inline]] LaneCore* route(const Key* key) noexcept {
-    const std::size_t index =
-        key == nullptr ? dispatcher.route_without_key()
-                       : dispatcher.route(*key, [this](std::size_t lane) { return load_of(lane); });
-    return index == Dispatcher::no_route ? nullptr : lanes[index].get();
-  }
+  [[nodiscard]] const std::string& name() const noexcept { return registration_.name(); }
+  [[nodiscard]] Lanes lanes() const noexcept { return lanes_; }
+  /// Null if no lane has the name.
+  [[nodiscard]] LaneState* find_lane(std::string_view name) const noexcept;
+  [[nodiscard]] Router& router() noexcept { return router_; }
+  [[nodiscard]] std::size_t worker_count() noexcept { return threads_.workers().size(); }
 
   [[nodiscard]] Stats stats(StatsReader::Since since);
   /// Throws `would_deadlock` if the caller is one of this executor's tasks or callbacks.
   void require_outsider(std::string_view call) const;
 
+  // These are in `shutdown.cpp`.
   std::size_t reset();
   void shutdown() noexcept;
   ShutdownReport shutdown(Nanos until);
   void dispose();
   /// In place of `shutdown`, for a caller that it would wait for.
-  void abandon() noexcept;
-  void seal_after_fork() noexcept {
-    for (const auto& lane : lanes) {
-      lane->queue.seal_after_fork();
-    }
-  }
-
-  Dispatcher dispatcher;
-  std::vector<std::unique_ptr<LaneCore>> lanes;
-  std::unordered_map<std::string_view, LaneCore*> lanes_by_name;
-  Registration registration;
-  Crew crew;
-  Atomic<std::uint64_t> bad_routes;
+  void shut_down_later() noexcept;
 
  private:
+  /// Gives the record pool's unused pages back on the timer thread.
+  class Trimmer final : public PoolTrimmer {
+   public:
+    explicit Trimmer(TimerThread& timers) noexcept
+        : alarm_(timers, [this](Nanos time) { return trim(time); }) {}
+
+   private:
+    void schedule_trim(Nanos due) noexcept override { alarm_.arm(due); }
+    Alarm alarm_;
+  };
+
   Core(const Options& options, std::span<const int> shares);
-
-  [[nodiscard]] std::int64_t load_of(std::size_t lane) const noexcept;
+  std::vector<std::unique_ptr<LaneState>> make_lanes(const Options& options);
   void start_threads(const Options& options);
-  void run_notifier() noexcept;
 
-  void close_doors(bool to_follow_ups) noexcept;
+  void close_lanes(bool to_follow_ups) noexcept;
+  void stop_running_tasks() noexcept;
   /// False if `until` came first. It adds to `dropped`.
-  bool finish_work(Nanos until, bool on_notifier, std::size_t& dropped) noexcept;
-  /// With `running`, it also asks running tasks to stop, and says which lanes had one.
-  std::size_t drop_unstarted(std::vector<bool>* running);
+  bool finish_work(Nanos until, std::size_t& dropped) noexcept;
+  [[nodiscard]] std::optional<std::uint64_t> standstill() noexcept;
   void stop_threads() noexcept;
   void join_threads() noexcept;
 
+  Registration registration_;
+  std::vector<std::unique_ptr<LaneState>> lanes_;
+  std::unordered_map<std::string_view, LaneState*> lanes_by_name_;
+  Router router_;
+  WorkerThreads threads_;
+  DeadlockDetector deadlock_detector_;
+  BulkDrop bulk_drop_;
+  Trimmer trimmer_;
   StatsReader stats_reader_;
   Mutex stop_mutex_;
-  std::optional<Thread> timekeeper_thread_;
-  std::optional<Thread> notifier_thread_;
-  std::shared_ptr<Host> self_;  // Set by `abandon`, for the notifier's thread to let go of.
-  Atomic<bool> abandoned_;
+  std::optional<Thread> timer_thread_;
+  std::shared_ptr<Core> self_;  // From `shut_down_later` until a callback thread takes it.
 };
 
 }  // namespace bulkhead::detail

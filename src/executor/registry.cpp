@@ -20,8 +20,9 @@ namespace {
 struct Registry {
   std::unordered_set<std::string> lane_names;
   std::map<std::string, std::weak_ptr<Core>> by_name;
-  std::set<const Host*> own;        // Until they are freed, which may be long after shutdown.
-  std::set<const Host*> inherited;  // Only the fork handler writes it, while there is one thread.
+  std::set<const Runtime*> own;  // Until they are freed, which may be long after shutdown.
+  std::set<const Runtime*>
+      inherited;  // Only the fork handler writes it, while there is one thread.
 };
 
 constinit std::mutex registry_mutex;
@@ -39,7 +40,9 @@ void inherit_executors() noexcept {
   if (registry != nullptr) {
     for (const auto& [name, entry] : registry->by_name) {
       if (const std::shared_ptr<Core> core = entry.lock()) {
-        core->seal_after_fork();
+        for (const auto& lane : core->lanes()) {
+          lane->queue().seal_after_fork();
+        }
       }
     }
     registry->by_name.clear();
@@ -71,8 +74,7 @@ Registration::Registration(const std::string& wanted) {
   }
 }
 
-Registration::~Registration() {
-  leave();
+void Registration::forget() noexcept {
   const std::lock_guard lock(registry_mutex);
   registry->own.erase(executor_);
 }
@@ -102,23 +104,35 @@ std::vector<std::shared_ptr<Core>> listed_executors() {
   return cores;
 }
 
-bool is_among_inherited(const Host* executor) noexcept {
+ErrorSink::Owner find_error_sink(Origin origin) noexcept {
+  const std::lock_guard lock(registry_mutex);
+  if (registry != nullptr && registry->own.contains(origin.executor)) {
+    for (const auto& lane : static_cast<const Core*>(origin.executor)->lanes()) {
+      if (lane.get() == origin.lane) {
+        return ErrorSink::Owner(lane->errors().share());
+      }
+    }
+  }
+  return nullptr;
+}
+
+bool is_among_inherited(const Runtime* executor) noexcept {
   return registry->inherited.contains(executor);
 }
 
 void throw_if_inherited(const Core& core) {
   if (is_inherited(&core)) {
     throw Error(Reason::closed, "",
-                "bulkhead: closed: executor '" + core.registration.name() +
+                "bulkhead: closed: executor '" + core.name() +
                     "' was inherited through fork, without its threads");
   }
 }
 
 void close_if_inherited(FutureState& state, Origin origin) noexcept {
   if (is_inherited(origin.executor) && !is_ready(state)) {
-    state.thrown = nullptr;  // Its worker may have been halfway through ending it.
-    set_failure(state, Reason::closed, *origin.lane->sink);
-    announce(state, phase::reported);  // The task goes on in the parent, so `on_error` is not told.
+    set_failure(state, Reason::closed, nullptr, origin.lane->errors());
+    // The task goes on in the parent, so `on_error` is not told.
+    phase::of(state).fetch_or(phase::ready | phase::reported);
   }
 }
 

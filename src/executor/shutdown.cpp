@@ -1,174 +1,169 @@
 // SHUTDOWN. It has three steps, and several threads may be in the first two at once.
 //
-// 1. Close the doors. Each lane's terms say "ending", and its ring is interrupted, so a submitter
+// 1. Close the lanes. Each lane's limits say "ending", and its ring is interrupted, so a submitter
 //    from outside has either published by now or will be refused. No flag is checked after
 //    publishing, so a frozen submitter holds up nothing and a refused task was never in the queue.
 // 2. Finish the work. Only a task or callback that is not yet settled can still submit, so once
-//    all lanes are quiet at one moment they stay so. Permits are not waited for: when only they
-//    are left, what does not fit beside them is dropped, and its callbacks may submit more.
+//    all lanes are drained at one moment they stay so. Permits are not waited for: when only they
+//    are left, what does not fit beside them is dropped, and is refused from then on.
 // 3. Stop and join the threads.
 //
-// A task cannot wait for itself, so an executor that is destroyed by one of its own leaves steps
-// 2 and 3 to its notifier thread.
+// The caller of `shutdown` runs no user code, so nothing can keep it past its grace. A task cannot
+// wait for itself, so an executor that is destroyed by one of its own leaves steps 2 and 3 to a
+// callback thread.
 
 #include "executor/core.hpp"
-#include "executor/quiet.hpp"
-#include "lane/frame.hpp"
-#include "lane/section.hpp"
-#include "memory/thread_context.hpp"
+#include "executor/drain.hpp"
+#include "lane/complete.hpp"
+#include "lane/current_task.hpp"
 
 #include <algorithm>
-#include <deque>
+#include <mutex>
 #include <optional>
-#include <stop_token>
 #include <utility>
 
 namespace bulkhead::detail {
 namespace {
 
-// Made before any task is dropped, so that all lanes are dealt with before any callback runs.
-class Aftermaths {
- public:
-  explicit Aftermaths(Lanes lanes) {
-    for (const auto& lane : lanes) {
-      each_.emplace_back(*lane);
-    }
-  }
-  Aftermaths(const Aftermaths&) = delete;
-  Aftermaths& operator=(const Aftermaths&) = delete;
-  ~Aftermaths() { std::ranges::for_each(each_, &Aftermath::finish_awaited); }
+// Calls `action(lock)` under the lane's lock, and leaves any user code to the callback threads.
+template <class Action>
+void change_lane(LaneState& lane, Action action) noexcept {
+  EndedTasks ended(lane);
+  action(LaneLock(lane, ended.list()));
+  ended.hand_off();
+}
 
-  Aftermath& of(const LaneCore& lane) noexcept { return each_[lane.spec.index]; }
+void close_lane(LaneState& lane, const LaneLock& lock, bool to_follow_ups) noexcept {
+  LaneLimits limits = lane.queue().limits();
+  if (limits.sealed == 0 && (to_follow_ups || limits.ending == 0)) {
+    limits.ending = 1;
+    limits.sealed = to_follow_ups ? 1 : 0;
+    limits.paused = 0;
+    lock->set_limits(limits);
+  }
+}
+
+// Drops the entries that only a held permit could unblock, a few lanes at a time: what it drops may
+// set tasks going that release other permits.
+class PermitUnblocker {
+ public:
+  explicit PermitUnblocker(Lanes lanes) noexcept : lanes_(lanes) {}
+
+  /// Gives how many it dropped.
+  std::size_t step() noexcept {
+    // One lane at first and then ever more, so that thousands of lanes take dozens of steps.
+    const std::size_t enough = changed_lanes_ + 1 + changed_lanes_ / 4;
+    std::size_t dropped = 0;
+    for (std::size_t seen = 0; seen < lanes_.size() && changed_lanes_ < enough; ++seen) {
+      LaneState& lane = *lanes_[next_++ % lanes_.size()];
+      if (const std::int64_t held = lane.quiescence().held_by_permits(); held > 0) {
+        change_lane(lane, [&](const LaneLock& lock) { dropped += unblock(lane, lock, held); });
+      }
+    }
+    return dropped;
+  }
 
  private:
-  std::deque<Aftermath> each_;
+  std::size_t unblock(LaneState& lane, const LaneLock& lock, std::int64_t held) noexcept {
+    LaneLimits limits = lane.queue().limits();
+    const std::size_t dropped = lock->drop_heavier_than(limits.open_slots() - held, Reason::closed);
+    if (dropped > 0 || (limits.starved == 0 && !lane.room_waiters().empty())) {
+      ++changed_lanes_;
+      limits.starved = 1;  // Or a callback that submits its task again would never let this end.
+      lock->set_limits(limits);
+    }
+    return dropped;
+  }
+
+  Lanes lanes_;
+  std::size_t next_ = 0;
+  std::size_t changed_lanes_ = 0;
 };
 
-void close_door(LaneCore& lane, Section& section, bool to_follow_ups) noexcept {
-  Terms terms = lane.queue.terms();
-  if (terms.sealed == 0 && (to_follow_ups || terms.ending == 0)) {
-    terms.ending = 1;
-    terms.sealed = to_follow_ups ? 1 : 0;
-    terms.paused = 0;
-    section.set_terms(terms);
-  }
+bool has_running_task(LaneState& lane) noexcept {
+  return lane.metrics().occupancy().slots > lane.quiescence().held_by_permits() ||
+         lane.metrics().overrunning() > 0;
 }
 
-// Only one lane's, because what it drops may set tasks going that release other permits.
-std::size_t drop_blocked_by_permits(Lanes lanes) noexcept {
-  for (const auto& lane : lanes) {
-    if (const std::int64_t held = lane->ledger.held_by_permits(); held > 0) {
-      Aftermath aftermath(*lane);
-      Section section(aftermath);
-      section.pull_all();
-      const std::size_t dropped =
-          section.drop_heavier_than(lane->queue.terms().open_slots() - held, Reason::closed);
-      if (dropped > 0) {
-        return dropped;
-      }
-      if (!lane->room.empty()) {
-        close_door(*lane, section, true);
-        break;
-      }
+// Waits for the callback threads to finish what is queued, but not for user code that is slow.
+void wait_for_callbacks(Lanes lanes) noexcept {
+  constexpr Nanos longest_wait = 500 * millisecond;
+  constexpr Nanos longest_pause = 50 * millisecond;
+  const Nanos give_up = now() + longest_wait;
+  std::int64_t fewest = std::numeric_limits<std::int64_t>::max();
+  for (Nanos progress_at = now(); now() < std::min(give_up, progress_at + longest_pause);) {
+    std::int64_t unreported = 0;
+    for (const auto& lane : lanes) {
+      unreported += lane->queue().unreported();
     }
-  }
-  return 0;
-}
-
-// If every worker is idle or waits on the executor itself, a number that changes with any progress.
-std::optional<std::uint64_t> standstill(const Core& core) noexcept {
-  for (const Worker& worker : core.crew.workers()) {
-    if (worker.running_since.load(relaxed) != Worker::idle && !worker.waiting.load(relaxed)) {
-      return std::nullopt;
+    if (unreported == 0) {
+      return;
     }
-  }
-  std::uint64_t progress = 0;
-  for (const auto& lane : core.lanes) {
-    progress += lane->queue.accepted_weight() + lane->queue.progress().released;
-  }
-  return progress;
-}
-
-bool has_running_task(const LaneCore& lane) noexcept {
-  return lane.occupancy().slots > lane.ledger.held_by_permits() ||
-         lane.counters.overrunning.load() > 0;
-}
-
-void ask_to_stop(LaneCore& lane) {
-  std::vector<std::stop_source> sources;
-  {
-    const std::lock_guard lock(lane.mutex);
-    for (Task* task = lane.stoppable.front(); task != nullptr; task = task->next) {
-      sources.push_back(Watched::from(task)->extras->source);
-    }
-  }
-  const Frame frame(lane.host, &lane, nullptr);
-  for (std::stop_source& source : sources) {
-    source.request_stop();
+    progress_at = unreported < fewest ? now() : progress_at;
+    fewest = std::min(fewest, unreported);
+    EventCount().wait(now() + millisecond / 4, [] { return false; });
   }
 }
 
 }  // namespace
 
 std::size_t Core::reset() {
-  Aftermaths aftermaths(lanes);
+  std::vector<TaskList> ended(lanes_.size());
+  stats_reader_.prepare_restart();
   std::size_t dropped = 0;
-  for (const auto& lane : lanes) {
-    dropped += Section(aftermaths.of(*lane)).drop_pending(Reason::reset);
+  for (const auto& lane : lanes_) {
+    dropped += LaneLock(*lane, ended[lane->spec().index])->drop_pending(Reason::reset);
   }
-  stats_reader_.restart(lanes, crew.workers(), bad_routes.load(relaxed));
+  stats_reader_.restart(router_.bad_routes());
+  bulk_drop_.finish(ended);
   return dropped;
 }
 
-void Core::close_doors(bool to_follow_ups) noexcept {
-  for (const auto& lane : lanes) {
-    Aftermath aftermath(*lane);
-    Section section(aftermath);
-    close_door(*lane, section, to_follow_ups);
+void Core::close_lanes(bool to_follow_ups) noexcept {
+  for (const auto& lane : lanes_) {
+    change_lane(*lane, [&](const LaneLock& lock) { close_lane(*lane, lock, to_follow_ups); });
   }
 }
 
-bool Core::finish_work(Nanos until, bool on_notifier, std::size_t& dropped) noexcept {
-  // Tasks that wait for the permits keep their lanes from ever being quiet. A standstill shows
+// If every worker is idle or waits on the executor itself, a number that changes with any progress.
+std::optional<std::uint64_t> Core::standstill() noexcept {
+  for (const Worker& worker : threads_.workers()) {
+    if (worker.activity().read().kind != Activity::Kind::idle && !worker.is_waiting()) {
+      return std::nullopt;
+    }
+  }
+  std::uint64_t progress = 0;
+  for (const auto& lane : lanes_) {
+    progress += lane->queue().accepted_weight() + lane->queue().progress().released;
+  }
+  return progress;
+}
+
+bool Core::finish_work(Nanos until, std::size_t& dropped) noexcept {
+  // Tasks that wait for the permits keep their lanes from ever being drained. A standstill shows
   // them, once it has lasted longer than a thread takes to wake. After that it is expected.
   Nanos look_every = 100 * millisecond;
   std::optional<std::uint64_t> earlier;
+  PermitUnblocker unblocker(lanes_);
   for (;;) {
-    if (wait_until_quiet(lanes, Quiet::stalled, std::min(until, now() + look_every), on_notifier)) {
-      if (wait_until_quiet(lanes, Quiet::settled, 0)) {
-        close_doors(true);
-        return true;
-      }
-      dropped += drop_blocked_by_permits(lanes);
-    } else if (now() >= until) {
+    const bool is_blocked = wait_until_drained(lanes_, Leftover::held_permits_and_pending,
+                                               std::min(until, now() + look_every));
+    if (is_blocked && wait_until_drained(lanes_, Leftover::held_permits, 0)) {
+      close_lanes(true);
+      return true;
+    }
+    if (now() >= until) {
       return false;
-    } else if (const auto latest = standstill(*this);
+    }
+    if (is_blocked) {
+      dropped += unblocker.step();
+    } else if (const auto latest = standstill();
                std::exchange(earlier, latest) == latest && latest) {
-      const std::size_t count = drop_blocked_by_permits(lanes);
+      const std::size_t count = unblocker.step();
       look_every = count > 0 ? millisecond : look_every;
       dropped += count;
     }
   }
-}
-
-std::size_t Core::drop_unstarted(std::vector<bool>* running) {
-  Aftermaths aftermaths(lanes);
-  std::size_t dropped = 0;
-  for (const auto& lane : lanes) {
-    Section section(aftermaths.of(*lane));
-    close_door(*lane, section, true);
-    dropped += section.drop_unstarted(Reason::closed);
-  }
-  if (running != nullptr) {
-    for (const auto& lane : lanes) {
-      (*running)[lane->spec.index] = has_running_task(*lane);
-    }
-    grace_over.store(true);
-    for (const auto& lane : lanes) {
-      ask_to_stop(*lane);
-    }
-  }
-  return dropped;
 }
 
 void Core::stop_threads() noexcept {
@@ -177,76 +172,88 @@ void Core::stop_threads() noexcept {
 }
 
 void Core::join_threads() noexcept {
-  stopping.store(true);
-  crew.join(lanes);
-  timekeeper.stop();
-  timekeeper_thread_.reset();
-  notifier.parker().notify_all();
-  notifier_thread_.reset();
+  begin_stopping_threads();
+  threads_.join();
+  timers().stop();
+  timer_thread_.reset();
+  callback_pool().stop();
   ThreadContext::trim_caches();
-  trimmer.detach();
-  registration.leave();
+  trimmer_.detach();
+  registration_.leave();
 }
 
 void Core::shutdown() noexcept {
-  close_doors(false);
+  close_lanes(false);
   std::size_t dropped = 0;
-  finish_work(never, false, dropped);
+  finish_work(never, dropped);
   stop_threads();
 }
 
 ShutdownReport Core::shutdown(Nanos until) {
   ShutdownReport report;
-  close_doors(false);
-  if (finish_work(until, false, report.dropped)) {
+  close_lanes(false);
+  if (finish_work(until, report.dropped)) {
     stop_threads();
-  } else {
-    std::vector<bool> running(lanes.size());
-    report.dropped += drop_unstarted(&running);
-    // A worker that is between two tasks settles in a moment, and one in a callback does not.
-    const Nanos moment = now() + 20 * millisecond;
-    for (std::size_t index = 0; index < lanes.size(); ++index) {
-      if (running[index] ||
-          !wait_until_quiet(std::span(lanes).subspan(index, 1), Quiet::settled, moment)) {
-        report.stuck.push_back(*lanes[index]->spec.name);
-      }
-    }
-    registration.leave();
+    return report;
   }
+  std::vector<bool> is_running(lanes_.size());
+  close_lanes(true);
+  for (const auto& lane : lanes_) {
+    change_lane(*lane, [&](const LaneLock& lock) {
+      report.dropped += lock->drop_unstarted(Reason::closed);
+    });
+    is_running[lane->spec().index] = has_running_task(*lane);
+  }
+  stop_running_tasks();
+  wait_for_callbacks(lanes_);
+  // A worker that is between two tasks settles in a moment, and one in a callback does not.
+  const Nanos moment = now() + 20 * millisecond;
+  for (std::size_t index = 0; index < lanes_.size(); ++index) {
+    if (is_running[index] ||
+        !wait_until_drained(lanes().subspan(index, 1), Leftover::held_permits, moment)) {
+      report.stuck.push_back(*lanes_[index]->spec().name);
+    }
+  }
+  registration_.leave();
   return report;
 }
 
+void Core::stop_running_tasks() noexcept {
+  begin_stopping_tasks();
+  for (const auto& lane : lanes_) {
+    change_lane(*lane, [](const LaneLock& lock) { lock->request_stop_of_all(); });
+  }
+}
+
 void Core::dispose() {
-  drop_unstarted(nullptr);
+  std::vector<TaskList> ended(lanes_.size());
+  for (const auto& lane : lanes_) {
+    const LaneLock lock(*lane, ended[lane->spec().index]);
+    LaneLimits limits = lane->queue().limits();
+    limits.ending = limits.sealed = 1;
+    lock->set_limits(limits);
+    lock->drop_unstarted(Reason::closed);
+  }
+  stop_running_tasks();
+  bulk_drop_.finish(ended);
   shutdown();
 }
 
-void Core::abandon() noexcept {
-  if (stopping.load()) {
+void Core::shut_down_later() noexcept {
+  if (stops_threads()) {
     return;  // From a stop hook: the thread that is joining finishes the job.
   }
-  close_doors(false);
-  self_ = shared_from_this();
-  abandoned_.store(true);
-  notifier.parker().notify_all();
-}
-
-void Core::run_notifier() noexcept {
-  const auto must_end = [this] { return stopping.load() || abandoned_.load(); };
-  while (!must_end()) {
-    notifier.parker().wait(never, [&] { return notifier.has_work() || must_end(); });
-    notifier.serve();
-    ThreadContext::trim_caches();
-  }
-  if (abandoned_.load()) {
-    const std::shared_ptr<Host> last_use = std::move(self_);
+  close_lanes(false);
+  self_ = share();
+  callback_pool().run_last([this] {
+    const std::shared_ptr<Core> last_use = std::move(self_);
     std::size_t dropped = 0;
-    finish_work(never, true, dropped);
+    finish_work(never, dropped);
     // A thread that was already in `shutdown` may hold the lock, and be waiting to join this one.
     if (const std::unique_lock lock(stop_mutex_, std::try_to_lock); lock.owns_lock()) {
       join_threads();
     }
-  }
+  });
 }
 
 }  // namespace bulkhead::detail

@@ -1,16 +1,15 @@
 #include "executor/stats_reader.hpp"
 
-#include "queue/label.hpp"
+#include "queue/task_header.hpp"
 
 #include <algorithm>
 #include <functional>
+#include <mutex>
 
 namespace bulkhead::detail {
 namespace {
 
 using std::chrono::nanoseconds;
-
-constexpr Nanos peak_period = 60 * second;
 
 template <class Counts>
 void subtract(Counts& from, const Counts& baseline) noexcept {
@@ -38,138 +37,94 @@ void subtract(LaneStats& from, const LaneStats& baseline) noexcept {
   from.borrowed_time -= baseline.borrowed_time;
 }
 
-void read_settings(LaneStats& stats, const LaneCore& lane) noexcept {
-  const Terms terms = lane.queue.terms();
-  stats.max_concurrency = static_cast<int>(terms.slots);
-  stats.queue_capacity = static_cast<int>(terms.places);
-  stats.workers = lane.spec.workers;
-  stats.max_wait = nanoseconds(lane.spec.max_wait == never ? 0 : lane.spec.max_wait);
-  stats.paused = terms.paused != 0;
-  stats.closed = terms.restricted();
-  stats.cpu_hint_skipped = lane.cpu_hint_skipped.load();
-}
-
-// Among thousands of lanes none is in the cache, and each has a dozen lines to read.
-[[gnu::always_inline]] inline void prefetch_for_reading(const LaneCore& lane) noexcept {
-  const auto prefetch = [](const void* from, const void* to) __attribute__((always_inline)) {
-    for (const auto* line = static_cast<const std::byte*>(from); line <= to; line += cache_line) {
-      __builtin_prefetch(line);
-    }
-  };
-  prefetch(&lane.spec, &lane.borrowed);
-  prefetch(&lane.backlog, &lane.mutex);
-  prefetch(&lane.cpu_hint_skipped, &lane.counters.queue_wait);
-  __builtin_prefetch(&lane.counters.run_time);
-  __builtin_prefetch(&lane.hot_keys);
-}
-
-void start_peak_period(LaneCore& lane) noexcept {
-  lane.counters.peak_active.start_period();
-  lane.counters.peak_pending.start_period();
+void read_settings(LaneStats& stats, LaneState& lane) noexcept {
+  const LaneLimits limits = lane.queue().limits();
+  stats.max_concurrency = static_cast<int>(limits.slots);
+  stats.queue_capacity = static_cast<int>(limits.places);
+  stats.workers = lane.spec().workers;
+  stats.max_wait = nanoseconds(lane.spec().max_wait == never ? 0 : lane.spec().max_wait);
+  stats.paused = limits.paused != 0;
+  stats.closed = limits.restricted();
 }
 
 }  // namespace
 
-Nanos StatsReader::Sighting::age(std::uint64_t seen, Nanos time) noexcept {
+StatsReader::StatsReader(Runtime& runtime, Lanes lanes, const std::deque<Worker>& workers)
+    : runtime_(runtime),
+      lanes_(lanes),
+      workers_(workers),
+      started_(runtime.clock().now()),
+      restarted_(started_),
+      histories_(lanes.size()),
+      workers_seen_(workers.size()) {}
+
+Nanos StatsReader::FirstSeen::age(std::uint64_t seen, Nanos time) noexcept {
   if (when == 0 || what != seen) {
     *this = {seen, time};
   }
   return time - when;
 }
 
-void StatsReader::make_room(Lanes lanes, const std::deque<Worker>& workers) {
-  lanes_.resize(lanes.size());
-  workers_.resize(workers.size());
-}
-
-void StatsReader::look_at_workers(const std::deque<Worker>& workers, Nanos time) noexcept {
-  for (Memory& memory : lanes_) {
-    memory.oldest_running = 0;
-    memory.total_running = 0;
+void StatsReader::look_at_threads(Nanos time) noexcept {
+  for (History& history : histories_) {
+    history.oldest_running = 0;
+    history.total_running = 0;
   }
-  for (std::size_t index = 0; index < workers.size(); ++index) {
-    const Worker& worker = workers[index];
-    const LaneCore* lane = worker.lane.load(relaxed);
-    const Nanos since = worker.running_since.load(relaxed);
-    if (since != Worker::idle && lane != nullptr) {
-      const Nanos seen_for = workers_[index].age(worker.tasks.load(relaxed), time);
-      const Nanos age = since == Worker::not_timed ? seen_for : std::max<Nanos>(time - since, 0);
-      Memory& memory = lanes_[lane->spec.index];
-      memory.oldest_running = std::max(memory.oldest_running, age);
-      memory.total_running += age;
+  const auto count = [&](const Activity::Reading& doing, Nanos seen_for) {
+    if (doing.kind != Activity::Kind::idle) {
+      const Nanos age = doing.since == 0 ? seen_for : std::max<Nanos>(time - doing.since, 0);
+      History& history = histories_[doing.lane];
+      history.oldest_running = std::max(history.oldest_running, age);
+      history.total_running += doing.kind == Activity::Kind::task ? age : 0;
     }
+  };
+  for (std::size_t index = 0; index < workers_.size(); ++index) {
+    const Activity::Reading doing = workers_[index].activity().read();
+    count(doing, workers_seen_[index].age(doing.serial, time));
   }
+  runtime_.callback_pool().for_each_activity(
+      [&](const Activity& activity) { count(activity.read(), 0); });
 }
 
-void StatsReader::read_lane(LaneStats& stats, LaneCore& lane, Memory& memory, Nanos time) {
-  Counters& counters = lane.counters;
-  const LaneCore::Occupancy occupancy = lane.occupancy();
-  stats.refused = counters.refused.read(stats.refused_by);
-  stats.failed = counters.failed.read(stats.failed_by);
-  stats.dropped = counters.dropped.read(stats.dropped_by);
-  // Under load these two may read low, but never high, so the highest reading is the best.
-  const std::uint64_t bad_ends = std::min(occupancy.ended, stats.failed + stats.dropped);
-  stats.completed = memory.completed = std::max(memory.completed, occupancy.ended - bad_ends);
-  stats.accepted = memory.accepted = std::max(memory.accepted, occupancy.queue.accepted);
-  stats.active = occupancy.active;
-  stats.pending = occupancy.queue.pending;
-  stats.slots_in_use = static_cast<int>(occupancy.slots);
+void StatsReader::read_lane(LaneStats& stats, LaneState& lane, Nanos time) {
+  History& history = histories_[lane.spec().index];
+  lane.metrics().read(stats, time);
   read_settings(stats, lane);
+  // Under load these may read low, but never high, so the highest reading is the best.
+  stats.completed = history.completed = std::max(history.completed, stats.completed);
+  stats.accepted = history.accepted = std::max(history.accepted, stats.accepted);
+  stats.busy_time = history.busy_time = std::max<std::chrono::duration<double>>(
+      history.busy_time,
+      stats.run_time.sum + nanoseconds(stats.active > 0 ? history.total_running : 0));
+  const bool is_settled = lane.quiescence().settled() == lane.queue().accepted_weight();
+  stats.oldest_running = nanoseconds(is_settled ? 0 : history.oldest_running);
 
-  counters.peak_active.note(stats.active);
-  counters.peak_pending.note(stats.pending);
-  stats.peak_active = counters.peak_active.read();
-  stats.peak_pending = counters.peak_pending.read();
-
-  counters.queue_wait.read(stats.queue_wait);
-  counters.run_time.read(stats.run_time);
-  const bool running = stats.active > 0;
-  stats.busy_time = memory.busy_time = std::max<std::chrono::duration<double>>(
-      memory.busy_time, stats.run_time.sum + nanoseconds(running ? memory.total_running : 0));
-  stats.borrowed_time = nanoseconds(lane.borrowed.load(relaxed));
-  stats.oldest_running = nanoseconds(running ? memory.oldest_running : 0);
-
-  const Label front = lane.backlog.oldest();
-  const bool waiting = stats.pending > 0 || lane.has_runnable();
+  const TaskHeader front = lane.locked().oldest();
   const Nanos seen_for =
-      stats.pending > 0 ? memory.front.age(stats.accepted - stats.pending, time) : 0;
-  stats.oldest_waiting = nanoseconds(
-      waiting
-          ? std::max({seen_for, front.timed() ? front.age(time) : 0,
-                      lane.arrivals.oldest(lane.queue.ring(), lane.queue.progress().head, time)})
-          : 0);
-
-  stats.overrunning = static_cast<std::uint64_t>(counters.overrunning.load(relaxed));
-  stats.parks = counters.parks.load(relaxed);
-  stats.wakeups = counters.wakeups.load(relaxed);
-  stats.hottest_key_share = lane.hot_keys.top_share(time);
-
-  // If its workers are stuck, nobody else would bring the rate back after a fast stream.
-  if (seen_for > 0 || memory.oldest_running > millisecond) {
-    lane.sample_shift.store(0, relaxed);
-  }
+      stats.pending > 0 ? history.front.age(stats.accepted - stats.pending, time) : 0;
+  const bool is_waiting = stats.pending > 0 || lane.queue().has_runnable();
+  stats.oldest_waiting =
+      nanoseconds(is_waiting ? std::max({seen_for, front.timed() ? front.age(time) : 0,
+                                         Nanos{stats.oldest_waiting.count()}})
+                             : 0);
 }
 
-void StatsReader::read(Stats& stats, Lanes lanes, const std::deque<Worker>& workers, Since since) {
-  stats.lanes.reserve(lanes.size());
+void StatsReader::read(Stats& stats, Since since) {
+  stats.lanes.reserve(lanes_.size());
   const std::lock_guard lock(mutex_);
-  make_room(lanes, workers);
-  const Nanos time = now();
-  look_at_workers(workers, time);
-  const bool new_period = time - period_start_ >= peak_period;
-  period_start_ = new_period ? time : period_start_;
-  for (const auto& lane : lanes) {
-    if (const std::size_t ahead = lane->spec.index + 2; ahead < lanes.size()) {
-      prefetch_for_reading(*lanes[ahead]);
+  const Nanos time = runtime_.clock().now();
+  look_at_threads(time);
+  for (const auto& lane : lanes_) {
+    // Among thousands of lanes, none is in the cache.
+    if (const std::size_t ahead = lane->spec().index + 2; ahead < lanes_.size()) {
+      lanes_[ahead]->queue().prefetch();
+      lanes_[ahead]->metrics().prefetch();
     }
     LaneStats& lane_stats = stats.lanes.emplace_back();
-    lane_stats.name = *lane->spec.name;
-    read_lane(lane_stats, *lane, lanes_[lane->spec.index], time);
-    if (new_period) {
-      start_peak_period(*lane);
-    }
+    lane_stats.name = *lane->spec().name;
+    read_lane(lane_stats, *lane, time);
     if (since == Since::reset && !baseline_.empty()) {
-      subtract(lane_stats, baseline_[lane->spec.index]);
+      subtract(lane_stats, baseline_[lane->spec().index]);
     }
   }
   stats.uptime = nanoseconds(time - (since == Since::reset ? restarted_ : started_));
@@ -178,19 +133,23 @@ void StatsReader::read(Stats& stats, Lanes lanes, const std::deque<Worker>& work
   }
 }
 
-void StatsReader::restart(Lanes lanes, const std::deque<Worker>& workers,
-                          std::uint64_t bad_routes) {
+void StatsReader::prepare_restart() {
   const std::lock_guard lock(mutex_);
-  make_room(lanes, workers);
-  baseline_.resize(lanes.size());
-  restarted_ = now();
+  baseline_.resize(lanes_.size());
+  for (LaneStats& lane : baseline_) {
+    lane.queue_wait.buckets.reserve(Histogram::bucket_count);
+    lane.run_time.buckets.reserve(Histogram::bucket_count);
+  }
+}
+
+void StatsReader::restart(std::uint64_t bad_routes) noexcept {
+  const std::lock_guard lock(mutex_);
+  restarted_ = runtime_.clock().now();
   bad_routes_baseline_ = bad_routes;
-  look_at_workers(workers, restarted_);
-  for (const auto& lane : lanes) {
-    read_lane(baseline_[lane->spec.index], *lane, lanes_[lane->spec.index], restarted_);
-    start_peak_period(*lane);
-    start_peak_period(*lane);
-    lane->sample_shift.store(0, relaxed);
+  look_at_threads(restarted_);
+  for (const auto& lane : lanes_) {
+    read_lane(baseline_[lane->spec().index], *lane, restarted_);
+    lane->metrics().restart();
   }
 }
 

@@ -1,7 +1,7 @@
-#include "executor/plan.hpp"
+#include "executor/lane_specs.hpp"
 #include "platform/cpus.hpp"
-#include "queue/label.hpp"
-#include "routing/dispatcher.hpp"
+#include "queue/task_header.hpp"
+#include "routing/router.hpp"
 
 #include <cstdint>
 #include <limits>
@@ -122,9 +122,8 @@ class Validator {
     executor.add_to(lanes, "lanes", std::ssize(options_.lanes), 1, most_lanes, "lanes");
     executor.require_range("shared_workers", options_.shared_workers, 0, most_threads);
     threads_ = options_.shared_workers;
-    executor.require_range(
-        "hand_size", options_.hand_size, 1,
-        std::clamp<std::int64_t>(partitions, 1, detail::Dispatcher::largest_hand));
+    executor.require_range("hand_size", options_.hand_size, 1,
+                           std::clamp<std::int64_t>(partitions, 1, detail::Router::largest_hand));
     if (options_.hand_size > 1 && options_.partitioner) {
       executor.reject("hand_size", std::to_string(options_.hand_size),
                       "shuffle sharding takes the place of the partitioner, so set only one");

@@ -1,9 +1,9 @@
 #include "lane/permits.hpp"
 
-#include "executor/registry.hpp"
-#include "lane/admission.hpp"
-#include "lane/section.hpp"
-#include "lane/timing.hpp"
+#include "lane/admit.hpp"
+#include "lane/complete.hpp"
+#include "lane/inherited.hpp"
+#include "memory/hazard_pointer.hpp"
 #include "results/promise.hpp"
 
 #include <memory>
@@ -28,122 +28,110 @@ struct FreeRequest {
   }
 };
 
-[[gnu::always_inline]] inline bool take_slots(Submission& submission, int weight) noexcept {
-  Reason reason = check(submission);
-  if (reason == Reason::none) {
-    reason = publish(submission, submission.place, weight, nullptr);
+// Publishes an entry with no task, if its slots are free.
+[[gnu::always_inline]] inline Reason take_slots(Submission& submission, int weight) noexcept {
+  if (LaneQueue& queue = submission.lane->queue();
+      submission.options == nullptr && queue.find_easy_place(submission.place, 1, false) &&
+      queue.publish(submission.place, 1, nullptr)) [[likely]] {
+    return Reason::none;
   }
-  if (reason != Reason::none) [[unlikely]] {
-    static_cast<void>(count_refusal(submission, reason, false));
-  }
-  return reason == Reason::none;
+  const Reason reason = check(submission);
+  return reason == Reason::none ? publish(submission, weight, nullptr) : reason;
 }
 
-std::uint64_t ticket_of(const Submission& submission) noexcept {
-  return submission.place.sum_before + weight_of(submission);
+std::uint64_t ticket_of(const Submission& submission, int weight) noexcept {
+  return submission.place.sum_before + weight;
 }
 
-[[gnu::always_inline]] inline std::optional<Permit> hand_out(const Submission& submission,
-                                                             int weight, Watched* timer) noexcept {
-  LaneCore& lane = *submission.lane;
-  lane.ledger.settle_grant(weight);
-  lane.tell_drainers();
-  return std::optional<Permit>(std::in_place, lane, weight, ticket_of(submission), timer);
+[[gnu::always_inline]] inline Permit hand_out(const Submission& submission, int weight,
+                                              TaskControl* timer) noexcept {
+  submission.lane->quiescence().settle_grant(weight);
+  return Access::make<Permit>(Grant{submission.lane, timer, ticket_of(submission, weight), weight});
 }
 
-bool is_bound_by_time(const Submission& submission) noexcept {
+bool has_run_limit(const Submission& submission) noexcept {
   const TaskOptions* options = submission.options;
-  return submission.lane->spec.max_wait != never ||
-         (options != nullptr && (options->max_wait || options->timeout || options->deadline));
+  return options != nullptr && (options->timeout || options->deadline);
 }
 
 // As `try_acquire`, but a lane with no slot free counts no refusal.
 bool grant_at_once(const Submission& queueing, PermitRequest& request) noexcept {
   Submission submission(queueing.executor, queueing.lane, queueing.key, queueing.options,
                         Submission::Mode::slot_or_nothing);
+  LaneState& lane = *submission.lane;
   const int weight = weight_of(submission);
-  if (is_bound_by_time(submission) || !submission.lane->room.empty() ||
-      find_place(submission, weight) != Reason::none ||
-      publish(submission, submission.place, weight, nullptr) != Reason::none) {
+  const bool may_expire = lane.spec().max_wait != never ||
+                          (submission.options != nullptr && submission.options->max_wait);
+  if (may_expire || has_run_limit(submission) || !lane.room_waiters().empty() ||
+      take_slots(submission, weight) != Reason::none) {
     return false;
   }
-  LaneCore& lane = *submission.lane;
-  if (const unsigned shift = lane.sample_shift.load(relaxed);
-      ThreadContext::existing()->one_in(shift)) {
-    const Nanos time = now();
-    note_grant(lane, Label(weight, shift, time), time);
+  LaneMetrics& metrics = lane.metrics();
+  if (const unsigned shift = metrics.sample_shift(); ThreadContext::existing()->one_in(shift)) {
+    const Nanos time = metrics.started(metrics.submitted(weight, shift, nullptr));
+    metrics.set_sample_shift(metrics.shift_for_rate(time));
   }
-  request.store([&] { return *hand_out(submission, weight, nullptr); });
+  request.store([&] { return hand_out(submission, weight, nullptr); });
   request.phase = phase::ready | phase::task_left;  // No other thread knows of it.
   return true;
 }
 
 [[gnu::noinline]] std::optional<Permit> try_acquire_with_limit(Submission& submission, int weight) {
-  LaneCore& lane = *submission.lane;
-  WatchedOwner timer(&Watched::make(lane, nullptr));
+  LaneState& lane = *submission.lane;
+  TaskControl::Owner timer = TaskControl::make(lane, nullptr);
   timer->is_permit = true;
-  timer->add_extras().host = lane.host.shared_from_this();
+  timer->add_extras().lane_owner = lane.share();
   set_run_limits(*timer, *submission.options);
-  if (!take_slots(submission, weight)) {
+  if (const Reason reason = take_slots(submission, weight); reason != Reason::none) {
+    static_cast<void>(refuse_routed(submission, reason, false));
     return std::nullopt;
   }
-  Label(weight).attach_to(*timer);
-  Aftermath aftermath(lane);
+  TaskHeader(weight).attach_to(*timer);
+  EndedTasks granted(lane);
   {
-    Section section(aftermath);
-    section.pull_through(ticket_of(submission));
-    section.start_timer(*timer, now());
+    const LaneLock lock(lane, granted.list());
+    lock->pull_through(ticket_of(submission, weight));
+    lock->start_timer(*timer, timer->run_limit(lane.clock()));
   }
   return hand_out(submission, weight, timer.release());
 }
 
 // The executor may be gone on return.
-[[gnu::always_inline]] inline void enter_return(LaneCore& lane, int weight) noexcept {
-  Host& host = lane.host;
+[[gnu::always_inline]] inline void settle_return(LaneState& lane, int weight) noexcept {
+  Runtime& runtime = lane.runtime();
   bool is_late = false;
   {
-    const HazardPointer hazard(ThreadContext::find(), &host);
-    is_late = lane.ledger.return_permit(weight);
-    lane.tell_drainers();
+    const HazardPointer hazard(ThreadContext::find(), &runtime);
+    is_late = lane.quiescence().return_permit(weight);
   }
   if (is_late) [[unlikely]] {
-    host.add_late_permits(-weight);
+    runtime.add_late_permits(-weight);
   }
 }
 
-// False if its timeout has already taken the slots back.
-bool free_in(Section& section, LaneCore& lane, const Grant& grant, bool sampled) noexcept {
-  if (grant.timer != nullptr) {
-    if (grant.timer->overran) {
-      return false;
-    }
-    TimerWheel::cancel(*grant.timer);
-    lane.counters.note_end(grant.weight);
-  }
-  section.pull_through(grant.ticket);
-  if (sampled) {
-    const Nanos time = now();
-    DrainRate& rate = lane.counters.drain_rate;
-    rate.note(time, lane.queue.progress().released + grant.weight,
-              std::max<Nanos>(time - rate.last_activity(), 1));
-  }
-  section.free(grant.weight);
-  return true;
-}
-
-// By value, because a callback may destroy the permit.
-[[gnu::noinline]] void release_under_lock(LaneCore& lane, Grant grant, bool sampled) noexcept {
-  Aftermath aftermath(lane);
-  bool held = false;
+// `grant` is a copy, because a callback may destroy the permit.
+[[gnu::noinline]] void release_under_lock(LaneState& lane, Grant grant) noexcept {
+  EndedTasks granted(lane);
+  bool holds_slots = true;
   {
-    Section section(aftermath);
-    held = free_in(section, lane, grant, sampled);
+    const LaneLock lock(lane, granted.list());
+    if (grant.timer != nullptr) {
+      holds_slots = !grant.timer->overran;
+      TimerWheel::cancel(*grant.timer);
+      if (holds_slots) {
+        lane.metrics().ended(grant.weight, Reason::none);
+      }
+    }
+    if (holds_slots) {
+      lock->pull_through(grant.ticket);
+      lock->free(grant.weight);
+    }
   }
-  if (held) {
-    enter_return(lane, grant.weight);
+  if (holds_slots) {
+    settle_return(lane, grant.weight);
   }
   if (grant.timer != nullptr) {
-    grant.timer->leave_permit();
+    grant.timer->release();
   }
 }
 
@@ -151,63 +139,63 @@ bool free_in(Section& section, LaneCore& lane, const Grant& grant, bool sampled)
 
 std::optional<Permit> try_acquire(Submission& submission) {
   const int weight = weight_of(submission);
-  if (const TaskOptions* options = submission.options;
-      options != nullptr && (options->timeout || options->deadline)) {
+  if (has_run_limit(submission)) {
     return try_acquire_with_limit(submission, weight);
   }
-  if (!take_slots(submission, weight)) {
+  if (const Reason reason = take_slots(submission, weight); reason != Reason::none) [[unlikely]] {
+    static_cast<void>(refuse_routed(submission, reason, false));
     return std::nullopt;
   }
   return hand_out(submission, weight, nullptr);
 }
 
 Future<Permit> acquire(Submission& submission) {
-  LaneCore& lane = *submission.lane;
+  LaneState& lane = *submission.lane;
+  const int weight = weight_of(submission);
+  const auto answer = [&](Admission admission, PermitRequest* request) {
+    return Access::make<Future<Permit>>(admission, request, Origin{&lane.runtime(), &lane});
+  };
   if (const Reason reason = check(submission); reason != Reason::none) {
-    return Future<Permit>(refuse(submission, reason));
+    return answer(refuse_routed(submission, reason, false), nullptr);
   }
   std::unique_ptr<PermitRequest, FreeRequest> request(
       new (allocate_record(PermitRequest::operations.lines)) PermitRequest);
-  if (!lane.backlog.will_pull() && grant_at_once(submission, *request)) {
-    return {{lane.spec.name, Reason::none}, request.release(), {&lane.host, &lane}};
+  if (!lane.locked().will_pull() && grant_at_once(submission, *request)) {
+    return answer({lane.spec().name, Reason::none}, request.release());
   }
   submission.in_bulk = true;  // It needs no worker.
   const Admission admission = commit(submission, *request, true);
   if (!admission) {
-    return Future<Permit>(admission);
+    return answer(admission, nullptr);
   }
-  // In the backlog, or in the ring behind one that is, whoever frees its slots grants it.
-  if (!lane.backlog.will_pull()) {
-    Aftermath aftermath(lane);
-    Section(aftermath).see_to_permit(ticket_of(submission));
+  // In the side list, or in the ring behind a permit that is, whoever frees its slots grants it.
+  if (!lane.locked().will_pull()) {
+    EndedTasks granted(lane);
+    LaneLock(lane, granted.list())->pull_permit(ticket_of(submission, weight));
   }
-  return {admission, request.release(), {&lane.host, &lane}};
+  return answer(admission, request.release());
 }
 
 void release(Grant& grant) noexcept {
-  LaneCore& lane = *std::exchange(grant.lane, nullptr);
-  if (is_inherited(&lane.host)) [[unlikely]] {
+  LaneState& lane = *std::exchange(grant.lane, nullptr);
+  if (is_inherited(&lane.runtime())) [[unlikely]] {
     return;
   }
   const int weight = grant.weight;
-  const bool sampled = is_release_sampled(lane);
-  // Sampling spares a lane whose slots are known to have been full the measuring of its queue.
-  if (sampled || lane.counters.peak_active.current() < lane.queue.terms().slots) {
-    lane.note_peaks();
-  }
+  lane.metrics().releasing_permit(weight);
   if (grant.timer == nullptr) [[likely]] {
-    lane.counters.note_end(weight);
-    if (const auto next = lane.queue.free_permit(weight, grant.ticket);
+    lane.metrics().ended(weight, Reason::none);
+    if (const auto next = lane.queue().free_permit(weight, grant.ticket);
         next != LaneQueue::Next::needs_lock) [[likely]] {
       if (next == LaneQueue::Next::entry) {
-        lane.offer_work(FairShare::Line::quiet);
+        lane.workers().wake(Demand::fresh);
       }
-      lane.room.notify();
-      enter_return(lane, weight);
+      lane.room_waiters().notify();
+      settle_return(lane, weight);
       return;
     }
   }
-  release_under_lock(lane, grant, sampled);
+  release_under_lock(lane, grant);
 }
 
 }  // namespace bulkhead::detail

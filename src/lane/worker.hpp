@@ -1,43 +1,104 @@
 #pragma once
 
+#include "lane/lane_state.hpp"
 #include "memory/thread_context.hpp"
+#include "metrics/activity.hpp"
+#include "metrics/sampler.hpp"
+#include "parallel/arena.hpp"
 #include "platform/sync.hpp"
-#include "workers/arena.hpp"
+
+#include <bulkhead/detail/future_state.hpp>
 
 #include <cstdint>
-#include <exception>
+#include <mutex>
 
 namespace bulkhead::detail {
 
-class LaneCore;
+/// What a worker is blocked on, in a task or callback, within its own executor.
+struct BlockedWait {
+  LaneState* lane = nullptr;
+  FutureState* future = nullptr;  ///< Either this or `room` is set.
+  RoomWaiters::Waiter* room = nullptr;
+  bool is_timed = false;
+  Nanos since = 0;
+  bool is_deadlocked = false;  ///< The detector's verdict.
+};
 
-/// One worker thread, as the tasks that it runs and the readers of stats see it. Only that thread
-/// writes these fields, unless one says otherwise.
-struct alignas(2 * cache_line) Worker {
-  static constexpr Nanos idle = 0;
-  static constexpr Nanos not_timed = 1;
+/// One worker thread, as its tasks, the readers of stats and the deadlock detector see it.
+class alignas(2 * cache_line) Worker {
+ public:
+  /// `home` is null for a shared worker. `index` counts within the lane or pool, spares last.
+  Worker(LaneState* home, int index, Nanos time) noexcept
+      : home_(home), index_(index), sampler_(time) {}
 
-  [[nodiscard]] bool is_shared() const noexcept { return index < 0; }
+  [[nodiscard]] LaneState* home() const noexcept { return home_; }
+  [[nodiscard]] bool is_shared() const noexcept { return home_ == nullptr; }
+  [[nodiscard]] int index() const noexcept { return index_; }
+  Activity& activity() noexcept { return activity_; }
+  [[nodiscard]] const Activity& activity() const noexcept { return activity_; }
+  Arena& arena() noexcept { return arena_; }
 
-  /// The worker whose task it is running, or helping with.
+  // For its own thread.
+
+  /// `awaitable` is null if no untimed wait could be for this task, because it has a time limit.
+  [[gnu::always_inline]] void begin_task(const Task* awaitable, int weight) noexcept {
+    activity_.begin(Activity::Kind::task);
+    task_.store(awaitable, relaxed);
+    slots_.store(weight, relaxed);
+  }
+  [[gnu::always_inline]] void end_task() noexcept { slots_.store(0, relaxed); }
+
+  /// After a timed task: sets the share of the lane's tasks that are timed from now on.
+  void note_timed_task(LaneState& lane, unsigned shift, Nanos start, Nanos end) noexcept;
+  /// Between batches, so that a lane that has slowed down need not wait for its next timed task.
+  void review_sampling(LaneState& lane, Nanos time) noexcept;
+  /// Of its last timed task.
+  [[nodiscard]] Nanos last_run_time() const noexcept { return last_run_time_; }
+  [[nodiscard]] Nanos last_end() const noexcept { return last_end_; }
+
+  /// Shows the wait to the deadlock detector and to shutdown, until `end_wait`.
+  void begin_wait(BlockedWait& wait) noexcept;
+  void end_wait() noexcept;
+
+  // For the timer thread.
+
+  /// Whether a spare may yet take the task's place, when it times out.
+  void set_replaceable(bool replaceable) noexcept { is_replaceable_.store(replaceable, relaxed); }
+  [[nodiscard]] bool is_replaceable() const noexcept { return is_replaceable_.load(relaxed); }
+  /// The slots that its task holds, or 0 in a callback.
+  [[nodiscard]] int slots() const noexcept { return slots_.load(relaxed); }
+  [[nodiscard]] const Task* task() const noexcept {
+    return slots() > 0 ? task_.load(relaxed) : nullptr;
+  }
+  /// The worker whose task it is running, or helping with. Only while its wait is pinned.
   [[nodiscard]] const Worker& leader() const noexcept {
-    return arena.leader() != nullptr ? arena.leader()->worker() : *this;
+    return arena_.leader() != nullptr ? arena_.leader()->worker() : *this;
   }
 
-  Atomic<std::uint64_t> tasks;  ///< How many it has started.
-  Atomic<Nanos> running_since;  ///< Or one of the two values above.
-  Atomic<LaneCore*> lane;       ///< The one that it serves, or served last.
-  ThreadContext* context = nullptr;
-  std::uint64_t unsettled = 0;  ///< Weight that it has taken and not yet entered in the ledger.
-  int held = 0;  ///< Slots of its task. The timekeeper may take them, under the lane's lock.
-  const Task* running = nullptr;  ///< Its task, if somebody could wait for that without a limit.
-  int index = -1;        ///< Among its lane's own workers, spares last. A shared worker has none.
-  Atomic<bool> waiting;  ///< Blocked on a future or for room, of its own executor.
-  // Of its last timed task.
-  Nanos last_run_time = 0;
-  Nanos last_end = 0;
-  std::exception_ptr thrown;  ///< On its way out of the handler that caught it.
-  Arena arena{*this};
+  [[nodiscard]] bool is_waiting() const noexcept { return wait_.load() != nullptr; }
+  /// Gives its wait, if it has one, and keeps that from ending until `unpin_wait`.
+  BlockedWait* try_pin_wait() noexcept;
+  void unpin_wait() noexcept { wait_mutex_.unlock(); }
+
+ private:
+  unsigned choose_shift(LaneState& lane, Nanos time, std::uint64_t tasks) noexcept;
+
+  Activity activity_;
+  Atomic<const Task*> task_;
+  Atomic<int> slots_;
+  Atomic<bool> is_replaceable_;
+  LaneState* const home_;
+  const int index_;
+
+  Nanos last_run_time_ = never;
+  Nanos last_end_ = 0;
+  // About how many tasks a shared worker has run in lanes with low rates, and their sampling.
+  std::uint64_t slow_lanes_tasks_ = 0;
+  SharedSampler sampler_;
+
+  Mutex wait_mutex_;
+  Atomic<BlockedWait*> wait_;
+  Arena arena_{*this};
 };
 
 }  // namespace bulkhead::detail

@@ -57,20 +57,43 @@ class LiveHistogram {
   std::array<Atomic<std::uint64_t>, Histogram::bucket_count> buckets_;
 };
 
-/// A high-water mark over two periods. Only a reader starts a new period, so every reader sees
-/// every peak since its last reading, unless other readers have started two periods since.
+/// The highest value of this minute and the one before. Writers may race as a minute begins, which
+/// can only lose a value of that moment.
 class Peak {
  public:
-  void note(std::uint64_t value) noexcept { raise_to(current_, value); }
-  [[nodiscard]] std::uint64_t current() const noexcept { return current_.load(relaxed); }
+  void note(std::uint64_t value, Nanos time) noexcept {
+    const Nanos period = time / period_length;
+    if (Nanos last = period_.load(relaxed);
+        last < period && period_.compare_exchange(last, period, relaxed)) {
+      const std::uint64_t ended = current_.exchange(0, relaxed);
+      previous_.store(period == last + 1 ? ended : 0, relaxed);
+    }
+    raise_to(current_, value);
+  }
 
-  // For one reader at a time.
-  [[nodiscard]] std::uint64_t read() const noexcept { return std::max(previous_, current()); }
-  void start_period() noexcept { previous_ = current_.exchange(0, relaxed); }
+  /// The highest value of the minute that `time` is in.
+  [[nodiscard]] std::uint64_t current(Nanos time) const noexcept {
+    return time / period_length <= period_.load(relaxed) ? latest() : 0;
+  }
+  /// The highest value of the last minute in which any was noted.
+  [[nodiscard]] std::uint64_t latest() const noexcept { return current_.load(relaxed); }
+
+  [[nodiscard]] std::uint64_t read(Nanos time) const noexcept {
+    const Nanos age = time / period_length - period_.load(relaxed);
+    return std::max(age <= 1 ? latest() : 0, age <= 0 ? previous_.load(relaxed) : 0);
+  }
+
+  void clear() noexcept {
+    current_.store(0, relaxed);
+    previous_.store(0, relaxed);
+  }
 
  private:
+  static constexpr Nanos period_length = 60 * second;
+
+  Atomic<Nanos> period_;
   Atomic<std::uint64_t> current_;
-  std::uint64_t previous_ = 0;
+  Atomic<std::uint64_t> previous_;
 };
 
 /// How fast a lane has been freeing slots. Writers may race: it is only an estimate.
@@ -104,30 +127,6 @@ class DrainRate {
   Atomic<Nanos> noted_;
   Atomic<Nanos> active_;
   Atomic<std::uint64_t> released_;
-};
-
-/// There is no count of completed tasks, because the queue's released weight gives it for free:
-/// ended = released - surplus, and completed = ended - failed - dropped. Whoever ends a task adds
-/// to these first and frees its weight last, so a reader never sees too many completed.
-struct Counters {
-  void note_end(int weight) noexcept {
-    if (weight > 1) {
-      surplus.fetch_add(weight - 1);
-    }
-  }
-
-  alignas(cache_line) LiveReasonCounts refused;
-  alignas(cache_line) Atomic<std::uint64_t> surplus;
-  Atomic<std::int64_t> overrunning;
-  Atomic<std::uint64_t> parks;
-  Atomic<std::uint64_t> wakeups;
-  Peak peak_active;
-  Peak peak_pending;
-  DrainRate drain_rate;
-  LiveReasonCounts failed;
-  LiveReasonCounts dropped;
-  LiveHistogram queue_wait;
-  LiveHistogram run_time;
 };
 
 }  // namespace bulkhead::detail

@@ -6,7 +6,6 @@
 #include <bit>
 #include <functional>
 #include <string>
-#include <thread>
 
 namespace bulkhead::detail {
 namespace {
@@ -72,7 +71,7 @@ void HotKeys::fade(Nanos time) noexcept {
 
 void HotKeys::lock() noexcept {
   while (in_use_.exchange(true, acquiring)) {
-    std::this_thread::yield();
+    yield_cpu();
   }
 }
 

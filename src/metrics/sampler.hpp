@@ -1,7 +1,7 @@
 #pragma once
 
 #include "platform/sync.hpp"
-#include "queue/label.hpp"
+#include "queue/task_header.hpp"
 
 #include <algorithm>
 #include <bit>
@@ -18,6 +18,8 @@ namespace bulkhead::detail {
 template <std::uint64_t LowRate, std::uint64_t SampleRate, int Period>
 class Sampler {
  public:
+  explicit Sampler(Nanos start) noexcept : start_(start) {}
+
   void note_sample() noexcept { samples_.store(samples_.load(relaxed) + 1, relaxed); }
 
   [[nodiscard]] bool is_due(Nanos time) const noexcept {
@@ -43,11 +45,12 @@ class Sampler {
   static constexpr Nanos longest_period = 20 * millisecond;
 
   static unsigned shift_for(double rate) noexcept {
-    const double tasks_per_sample = std::min(rate / SampleRate, double{1U << Label::max_shift});
+    const double tasks_per_sample =
+        std::min(rate / SampleRate, double{1U << TaskHeader::max_shift});
     return rate < LowRate ? 0 : std::bit_width(static_cast<unsigned>(tasks_per_sample) / 2);
   }
 
-  Atomic<Nanos> start_{now()};
+  Atomic<Nanos> start_;
   Atomic<std::uint64_t> tasks_at_start_;
   Atomic<int> samples_;
   Atomic<unsigned> shift_;
@@ -55,7 +58,7 @@ class Sampler {
 
 /// For a lane. Many busy ones may share a CPU, and a scrape still has thousands of samples.
 using LaneSampler = Sampler<30'000, 1500, 256>;
-/// For the shared workers, whose lanes may each be slow and yet fill their time between them.
+/// For a shared worker, whose lanes may each have a low rate and together fill its time.
 using SharedSampler = Sampler<250'000, 25'000, 4096>;
 
 }  // namespace bulkhead::detail

@@ -8,8 +8,8 @@
 // How Linux schedules the calling thread. `lane` is for error messages.
 namespace bulkhead::detail {
 
-/// Well under the system's own, yet enough for a typical short task to end within one.
-inline constexpr Nanos short_slice = 300 * microsecond;
+/// The shortest that Linux gives. A waking thread with a shorter slice preempts one with a longer.
+inline constexpr Nanos short_slice = 100 * microsecond;
 
 /// Zero is the system's own slice. False, and nothing changes, if the kernel is older than 6.12 or
 /// the thread's policy is not `SCHED_OTHER`, as after a task has set another. A child of `fork`

@@ -166,14 +166,9 @@ void futex_wait(const void* address, std::uint32_t expected, Nanos until) noexce
 /// Harmless on memory that has since been freed or reused.
 void futex_wake(const void* address, int threads) noexcept;
 
-/// A `light_fence` in one thread and a `heavy_fence` in another order as two full fences would. The
-/// first costs nothing. The second interrupts every CPU that is running this process.
-inline void light_fence() noexcept { std::atomic_signal_fence(sequential); }
-void heavy_fence() noexcept;
-/// Sets them up, which takes some milliseconds if the process has threads and never did so before.
-void enable_heavy_fences() noexcept;
-/// False if the system refuses them, and then nobody may rely on a light one.
-bool has_heavy_fences() noexcept;
+void yield_cpu() noexcept;
+/// The CPU that this thread runs on, without a system call. Negative if it is not known.
+int current_cpu() noexcept;
 
 inline void cpu_relax() noexcept {
 #if defined(__x86_64__)

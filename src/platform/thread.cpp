@@ -46,6 +46,15 @@ void* enter(void* argument) {
 
 }  // namespace
 
+std::size_t default_stack_size() noexcept {
+  pthread_attr_t attributes;
+  std::size_t size = 0;
+  pthread_attr_init(&attributes);
+  pthread_attr_getstacksize(&attributes, &size);
+  pthread_attr_destroy(&attributes);
+  return size;
+}
+
 Thread::Thread(std::string_view owner, std::string_view job, std::optional<std::size_t> stack_size,
                std::function<void()> body, const SignalMask& mask) {
   auto launch = std::make_unique<Launch>(Launch{thread_name(owner, job), std::move(body), mask});

@@ -11,6 +11,9 @@
 
 namespace bulkhead::detail {
 
+/// The stack that a thread gets if it asks for none.
+std::size_t default_stack_size() noexcept;
+
 /// A thread with a name, a stack size and a signal mask.
 class Thread {
  public:

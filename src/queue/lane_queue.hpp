@@ -1,14 +1,15 @@
 #pragma once
 
 #include "platform/sync.hpp"
+#include "queue/lane_limits.hpp"
 #include "queue/progress.hpp"
 #include "queue/ring.hpp"
-#include "queue/terms.hpp"
 
 #include <bulkhead/outcome.hpp>
 
 #include <algorithm>
 #include <bit>
+#include <cassert>
 #include <cstdint>
 
 namespace bulkhead::detail {
@@ -29,14 +30,14 @@ struct Entry {
 /// weights it cannot tell who is pending. Here submitters write only cells, takers write only
 /// `Progress`, and a submitter reads `Progress` only when its old copy of R says "full".
 ///
-/// A submitter finds the tail, then reads the terms and R, then publishes. R only grows, so a stale
-/// one errs towards refusing, and it is reread before a refusal. A change of terms is followed by
-/// `Ring::interrupt`: a submitter either read the new terms, or published before that returned, or
-/// fails to publish.
+/// A submitter finds the tail, then reads the limits and R, then publishes. R only grows, so a
+/// stale one errs towards refusing, and it is reread before a refusal. A change of limits is
+/// followed by `Ring::interrupt`: a submitter either read the new limits, or published before that
+/// returned, or fails to publish.
 ///
-/// To remove an entry from the middle, the holder of the lane's lock sets the gate and moves the
-/// entries before it to a `Backlog`. Takers then go through the lock until that is empty.
-/// Submitters never do: they learn from `granted_` how many entries are pending there.
+/// To remove an entry from the middle, the holder of the lane's lock closes the `Gate` and moves
+/// the entries before it to the side list. Takers then go through the lock until that list is
+/// empty. Submitters never do: they learn from `granted_` how many entries are pending there.
 ///
 /// An entry with no task is a permit that got its slots at once. Takers step over it.
 class LaneQueue {
@@ -46,8 +47,8 @@ class LaneQueue {
   enum class Next : std::uint8_t { entry, nothing, needs_lock };
 
   /// Tests start `origin` just below a wrap.
-  LaneQueue(Terms terms, std::size_t most_entries, std::uint64_t origin = 0)
-      : terms_(std::bit_cast<std::uint64_t>(terms)),
+  LaneQueue(LaneLimits limits, std::size_t most_entries, std::uint64_t origin = 0)
+      : limits_(std::bit_cast<std::uint64_t>(limits)),
         origin_(origin),
         ring_(most_entries, origin),
         known_released_(origin),
@@ -55,46 +56,53 @@ class LaneQueue {
         granted_(origin) {}
 
   /// Relaxed: where it matters, it is read after a cell that `Ring::interrupt` has released.
-  [[nodiscard]] Terms terms() const noexcept { return std::bit_cast<Terms>(terms_.load(relaxed)); }
+  [[nodiscard]] LaneLimits limits() const noexcept {
+    return std::bit_cast<LaneLimits>(limits_.load(relaxed));
+  }
 
   /// For a fork handler: no other thread exists, and the lane's lock may be held.
   void seal_after_fork() noexcept {
-    Terms sealed = terms();
+    LaneLimits sealed = limits();
     sealed.sealed = 1;
-    terms_.store(std::bit_cast<std::uint64_t>(sealed), relaxed);
+    limits_.store(std::bit_cast<std::uint64_t>(sealed), relaxed);
   }
 
   // For submitters.
 
-  /// Finds where a task would go, if its own cache lines show that it may.
+  /// Finds where a task would go, without reading a cache line that takers write. If it says false,
+  /// only `find_place` can tell.
   [[gnu::always_inline]] bool find_easy_place(Place& place, int weight,
                                               bool may_queue) const noexcept {
-    if (!ring_.reach_for_tail(place)) {
+    if (!ring_.find_tail_for_writing(place)) {
       return false;
     }
-    const Terms now = terms();
+    const LaneLimits now = limits();
     // Acquire: pairs with the release in has_room(), so the cell's last taker is done with it.
-    return now.ordinary() && takes_weight(now, weight) &&
+    return !now.has_switch_set() && takes_weight(now, weight) && unreported_.load(relaxed) == 0 &&
            surely_fits(place, weight, known_released_.load(acquiring), static_cast<int>(now.slots),
                        places_for(now, may_queue));
   }
 
-  /// Finds where a task would go, or why it may not. `is_insider` is asked only during shutdown.
-  template <class IsInsider>
+  /// Finds where a task would go, or why it may not. `may_follow_up(limits)` is asked only in
+  /// shutdown.
+  template <class MayFollowUp>
   [[gnu::always_inline]] Reason find_place(Place& place, int weight, bool may_queue,
-                                           IsInsider is_insider) noexcept {
+                                           MayFollowUp may_follow_up) noexcept {
     for (;;) {
       if (!ring_.find_tail_at_once(place)) {
         place = ring_.find_tail();
       }
-      const Terms now = terms();
-      if (now.restricted() && (now.closed != 0 || now.sealed != 0 || !is_insider())) [[unlikely]] {
+      const LaneLimits now = limits();
+      if (now.restricted() && (now.closed != 0 || now.sealed != 0 || !may_follow_up(now)))
+          [[unlikely]] {
         return Reason::closed;
       }
       if (!takes_weight(now, weight)) [[unlikely]] {
         return Reason::bad_weight;
       }
-      if (has_room(place, weight, now.open_slots(), places_for(now, may_queue))) {
+      const bool must_report =
+          unreported_.load() > static_cast<std::int64_t>(now.slots + now.places);
+      if (!must_report && has_room(place, weight, now.open_slots(), places_for(now, may_queue))) {
         return Reason::none;
       }
       if (ring_.is_tail(place)) {
@@ -109,6 +117,14 @@ class LaneQueue {
     task != nullptr ? tsan::release(task) : tsan::acquire(&progress_);
     return ring_.publish(place, weight, task);
   }
+
+  /// Counts entries that have ended and whose callbacks have yet to run. While there are more of
+  /// them than the lane may hold, it refuses as if it were full.
+  void add_unreported(std::int64_t count) noexcept {
+    [[maybe_unused]] const std::int64_t before = unreported_.fetch_add(count);
+    assert(before + count >= 0);
+  }
+  [[nodiscard]] std::int64_t unreported() const noexcept { return unreported_.load(); }
 
   // For takers.
 
@@ -176,11 +192,12 @@ class LaneQueue {
     return seen.gated || lead(ring_.sum_at(seen.head), ring_.sum_at(seen.head - 1)) > 0;
   }
 
-  /// Whether a task in the ring holds its slots and is not yet taken.
+  /// Whether a task holds its slots and is not yet taken.
   [[nodiscard, gnu::always_inline]] bool has_runnable() const noexcept {
     for (;;) {
       const Progress seen = progress();
-      if (look(seen).entry.task != nullptr) {
+      // Relaxed: the swap that `seen` comes from published it.
+      if (look(seen).entry.task != nullptr || (seen.gated && has_ready_.load(relaxed))) {
         return true;
       }
       if (progress().head == seen.head) {
@@ -190,9 +207,9 @@ class LaneQueue {
   }
 
   [[gnu::always_inline]] void prefetch() const noexcept {
-    __builtin_prefetch(&terms_);
+    __builtin_prefetch(&limits_);
     __builtin_prefetch(&ring_);
-    progress_.prefetch();
+    __builtin_prefetch(&progress_, 1);
   }
 
   // For readers.
@@ -211,7 +228,7 @@ class LaneQueue {
     const bool in_ring = lead(tail.sum_before, ring_.sum_at(seen.head - 1)) > 0;
     const std::uint64_t queued = in_ring ? ring_.distance(seen.head, tail) : 0;
     const std::uint64_t released = progress().released;
-    const std::int64_t slots = terms().open_slots();
+    const std::int64_t slots = limits().open_slots();
     std::uint64_t holding = 0;
     for (std::uint64_t beyond = queued; holding < beyond;) {
       const std::uint64_t middle = holding + (beyond - holding) / 2;
@@ -222,12 +239,12 @@ class LaneQueue {
         beyond = middle;
       }
     }
-    const std::int64_t set_aside = pending_in_backlog(seen);
+    const std::int64_t behind_gate = pending_behind_gate(seen);
     const std::uint64_t last_held =
-        set_aside > 0 ? granted_sum_.load() : ring_.sum_at(seen.head + holding - 1);
+        behind_gate > 0 ? granted_sum_.load() : ring_.sum_at(seen.head + holding - 1);
     return {.accepted = positions_ahead(seen.head, origin_) + queued,
             .released = seen.released - origin_,
-            .pending = queued - holding + set_aside,
+            .pending = queued - holding + behind_gate,
             .held = std::max<std::int64_t>(0, lead(last_held, progress().released))};
   }
 
@@ -249,14 +266,10 @@ class LaneQueue {
 
   [[nodiscard, gnu::always_inline]] Progress progress() const noexcept { return progress_.read(); }
 
-  /// Every freeing of slots after this call is a sequentially consistent write, until a new lease.
-  void recall_lease() noexcept { progress_.recall(); }
-
   [[nodiscard]] const Ring& ring() const noexcept { return ring_; }
 
  private:
-  friend class Backlog;
-  friend class Lease;
+  friend class Gate;
 
   struct Front {
     std::uint64_t position;    // Of the first entry that is not a permit holding its slots.
@@ -269,8 +282,8 @@ class LaneQueue {
     for (;; ++front.position) {
       const std::uint64_t sum = ring_.sum_at(front.position);
       const std::int64_t weight = lead(sum, front.sum_before);
-      // The terms come after the cell: a change of terms moves the head past all older entries.
-      if (weight <= 0 || lead(sum, seen.released) > terms().open_slots()) {
+      // The limits come after the cell: a change of limits moves the head past all older entries.
+      if (weight <= 0 || lead(sum, seen.released) > limits().open_slots()) {
         return front;
       }
       if (Task* task = ring_.task_at(front.position); task != nullptr) [[likely]] {
@@ -281,12 +294,12 @@ class LaneQueue {
     }
   }
 
-  static bool takes_weight(Terms terms, int weight) noexcept {
-    return weight == 1 || (weight > 1 && weight <= static_cast<int>(terms.slots));
+  static bool takes_weight(LaneLimits limits, int weight) noexcept {
+    return weight == 1 || (weight > 1 && weight <= static_cast<int>(limits.slots));
   }
 
-  static int places_for(Terms terms, bool may_queue) noexcept {
-    return may_queue ? static_cast<int>(terms.places) : 0;
+  static int places_for(LaneLimits limits, bool may_queue) noexcept {
+    return may_queue ? static_cast<int>(limits.places) : 0;
   }
 
   // The first pending entry takes the total past C, and each later one adds at least 1.
@@ -313,7 +326,7 @@ class LaneQueue {
       return true;
     }
     const auto queued = static_cast<std::int64_t>(ring_.distance(seen.head, tail));
-    if (queued + pending_in_backlog(seen) < places) {
+    if (queued + pending_behind_gate(seen) < places) {
       return true;
     }
     // If the entry Q places back holds its slots, so do all before it.
@@ -321,19 +334,21 @@ class LaneQueue {
            lead(ring_.sum_at(tail.index - places), seen.released) <= slots;
   }
 
-  [[nodiscard]] std::int64_t pending_in_backlog(const Progress& seen) const noexcept {
+  [[nodiscard]] std::int64_t pending_behind_gate(const Progress& seen) const noexcept {
     return seen.gated ? std::max<std::int64_t>(0, positions_ahead(seen.head, granted_.load())) : 0;
   }
 
-  Atomic<std::uint64_t> terms_;  // Written under the lane's lock.
+  Atomic<std::uint64_t> limits_;  // Written under the lane's lock.
+  Atomic<std::int64_t> unreported_;
   std::uint64_t origin_;
   Ring ring_;
   alignas(cache_line) Atomic<std::uint64_t> known_released_;  // Submitters' copy of R.
-  alignas(2 * cache_line) ProgressCounter progress_;
+  alignas(2 * cache_line) AtomicProgress progress_;
   // The count and the weight of the entries before the head that are not pending. Written under
   // the lane's lock, and valid while gated.
   Atomic<std::uint64_t> granted_;
   Atomic<std::uint64_t> granted_sum_;
+  Atomic<bool> has_ready_;  // A task in the side list holds its slots. It is written as those are.
 };
 
 }  // namespace bulkhead::detail

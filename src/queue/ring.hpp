@@ -17,7 +17,7 @@ constexpr std::int64_t lead(std::uint64_t later, std::uint64_t earlier) noexcept
   return static_cast<std::int64_t>(later - earlier);
 }
 
-/// The cells of a lane's queue, and the way in.
+/// The circular buffer of a lane's queue, and the submitters' side of it.
 ///
 /// A cell is {sum, task}, where the sum is the total weight of every entry up to this one. Sums
 /// only grow, so they do the work of laps: a cell holds a new entry exactly when its sum is above
@@ -56,9 +56,15 @@ class Ring {
 
   /// A cell that was the tail at some moment during this call.
   [[nodiscard]] Place find_tail() const noexcept {
+    constexpr std::size_t nearby = 8;
     Place tail{};
-    for (std::size_t index = tail_hint(); !read_tail(index, tail);) {
+    std::size_t index = tail_hint();
+    for (std::size_t steps = 1; !read_tail(index, tail); ++steps) {
       index = (index + 1) & mask_;
+      if (steps % nearby == 0) {  // A preempted submitter has stored an old hint.
+        index = bisect_from(index);
+        tail_hint_.store(index, relaxed);
+      }
     }
     return tail;
   }
@@ -68,9 +74,9 @@ class Ring {
     return read_tail(tail_hint(), tail);
   }
 
-  /// The same, for one who means to publish. If another submitter has these cache lines, reading
-  /// and then writing them would fetch each twice.
-  [[gnu::always_inline]] bool reach_for_tail(Place& tail) const noexcept {
+  /// The same, for a submitter that will publish. It asks for the cache lines as a writer, because
+  /// reading and then writing them would fetch each twice.
+  [[gnu::always_inline]] bool find_tail_for_writing(Place& tail) const noexcept {
     __builtin_prefetch(&tail_hint_, 1);
     const std::size_t index = tail_hint();
     __builtin_prefetch(&cells_[index], 1);
@@ -122,6 +128,15 @@ class Ring {
 
   [[nodiscard]] std::size_t tail_hint() const noexcept { return tail_hint_.load(relaxed); }
 
+  // Where the sums step down, if no submitter moves the tail meanwhile.
+  [[nodiscard]] std::size_t bisect_from(std::size_t index) const noexcept {
+    const std::uint64_t sum_before = sum_at(index - 1);
+    for (std::size_t step = size() / 2; step > 0; step /= 2) {
+      index += lead(sum_at(index + step - 1), sum_before) > 0 ? step : 0;
+    }
+    return index & mask_;
+  }
+
   [[gnu::always_inline]] bool read_tail(std::size_t index, Place& tail) const noexcept {
     const AtomicPair& cell = cells_[index];
     const std::uint64_t sum_before = sum_at(index - 1);
@@ -141,8 +156,8 @@ class Ring {
 
   std::size_t mask_;
   std::unique_ptr<AtomicPair[]> cells_;
-  // Written by submitters. A slow one may set it back, which only lengthens the next search.
-  alignas(2 * cache_line) Atomic<std::size_t> tail_hint_;
+  // Written by submitters. A slow one may set it back, and the next `find_tail` repairs it.
+  alignas(2 * cache_line) mutable Atomic<std::size_t> tail_hint_;
 };
 
 }  // namespace bulkhead::detail

@@ -2,13 +2,11 @@
 
 #include <bulkhead/detail/task.hpp>
 
+#include <cassert>
 #include <cstdint>
 #include <utility>
 
 namespace bulkhead::detail {
-
-/// Which of a backlog's lists an entry is in.
-enum class Shelf : std::uint8_t { none, ready, waiting };
 
 /// An entry that can leave a list from the middle. Plain tasks have no room for the back link.
 struct Removable : Task {
@@ -19,21 +17,35 @@ struct Removable : Task {
     return task != nullptr && task->ops == &marker ? static_cast<Removable*>(task) : nullptr;
   }
 
-  [[nodiscard]] bool in_backlog() const noexcept { return shelf != Shelf::none; }
-
   Task* previous = nullptr;
-  Shelf shelf = Shelf::none;  ///< It changes only under the lane's lock.
 };
 
 /// A first-in, first-out list that never allocates.
 class TaskList {
  public:
   TaskList() = default;
-  TaskList(const TaskList&) = delete;
-  TaskList& operator=(const TaskList&) = delete;
+  TaskList(TaskList&& other) noexcept
+      : front_(std::exchange(other.front_, nullptr)), back_(std::exchange(other.back_, nullptr)) {}
+
+  /// This list must be empty.
+  TaskList& operator=(TaskList&& other) noexcept {
+    assert(empty());
+    std::swap(front_, other.front_);
+    std::swap(back_, other.back_);
+    return *this;
+  }
 
   [[nodiscard]] bool empty() const noexcept { return front_ == nullptr; }
   [[nodiscard]] Task* front() const noexcept { return front_; }
+
+  /// It takes linear time.
+  [[nodiscard]] std::int64_t count() const noexcept {
+    std::int64_t total = 0;
+    for (const Task* task = front_; task != nullptr; task = task->next) {
+      ++total;
+    }
+    return total;
+  }
 
   void push(Task& task) noexcept {
     task.next = nullptr;
@@ -47,7 +59,23 @@ class TaskList {
   /// Null if the list is empty.
   Task* pop() noexcept { return empty() ? nullptr : &remove_after(nullptr); }
 
-  /// Removes the task that follows `previous`, or the first if that is null.
+  /// Moves each task that `matches` to the back of `removed`.
+  template <class Matches>
+  void move_if(Matches matches, TaskList& removed) noexcept {
+    Task* previous = nullptr;
+    while (Task* task = previous != nullptr ? previous->next : front_) {
+      if (matches(*task)) {
+        removed.push(remove_after(previous));
+      } else {
+        previous = task;
+      }
+    }
+  }
+
+  void remove(Removable& task) noexcept { remove_after(task.previous); }
+
+ private:
+  // Removes the task that follows `previous`, or the first if that is null.
   Task& remove_after(Task* previous) noexcept {
     Task*& link = previous != nullptr ? previous->next : front_;
     Task& task = *std::exchange(link, link->next);
@@ -60,22 +88,6 @@ class TaskList {
     return task;
   }
 
-  /// Calls `remove(previous)` for each task that `matches`, and that must take it out.
-  template <class Matches, class Remove>
-  void for_each_match(Matches matches, Remove remove) noexcept {
-    Task* previous = nullptr;
-    while (Task* task = previous != nullptr ? previous->next : front_) {
-      if (matches(*task)) {
-        remove(previous);
-      } else {
-        previous = task;
-      }
-    }
-  }
-
-  void remove(Removable& task) noexcept { remove_after(task.previous); }
-
- private:
   Task* front_ = nullptr;
   Task* back_ = nullptr;
 };

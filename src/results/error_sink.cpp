@@ -92,8 +92,9 @@ void ErrorHandler::tell(const Failure& failure) {
   const std::uint64_t earlier = unprinted_.exchange(0, relaxed);
   bool printed = false;
   try {
-    std::string line =
-        prefix_ + ", lane '" + printable(failure.lane) + "': task ended: " + describe(failure);
+    const std::string where =
+        failure.lane.empty() ? "" : ", lane '" + printable(failure.lane) + "': task ended";
+    std::string line = prefix_ + where + ": " + describe(failure);
     if (earlier > 0) {
       line += " (and " + std::to_string(earlier) + " more since the last line)";
     }
@@ -133,6 +134,13 @@ void ErrorSink::report(Reason reason, std::exception_ptr thrown) noexcept {
   try {
     handler_->tell(failure);
   } catch (...) {  // There is nobody left to tell.
+  }
+}
+
+void report_without_executor(const std::string& lane, std::exception_ptr thrown) noexcept {
+  try {
+    ErrorHandler("(ended)", nullptr).tell({lane, Reason::threw, std::move(thrown)});
+  } catch (const std::bad_alloc&) {  // There is no memory for the line.
   }
 }
 

@@ -62,4 +62,7 @@ class ErrorSink {
   Atomic<std::uint64_t> owners_{1};
 };
 
+/// As the default `on_error`, for what a callback threw when its executor was gone.
+void report_without_executor(const std::string& lane, std::exception_ptr thrown) noexcept;
+
 }  // namespace bulkhead::detail

@@ -1,22 +1,11 @@
 #include "results/promise.hpp"
 
-#include "waiting/patience.hpp"
-
 #include <utility>
 
 namespace bulkhead::detail {
 namespace {
 
-struct Nesting {
-  int depth = 0;
-  Continuation* first_deferred = nullptr;
-  Continuation* last_deferred = nullptr;
-};
-
 const std::string no_lane;
-
-constinit thread_local Nesting nesting;
-constexpr int deepest_nesting = 8;
 
 void future_leaves(FutureState& state) noexcept {
   if ((phase::of(state).load() & phase::task_left) != 0 ||
@@ -45,10 +34,7 @@ void dispose(FutureState& state) noexcept {
   free_record(&state, ops.lines);
 }
 
-void follow_up(FutureState& state, std::uint32_t before) noexcept {
-  if (!has_follow_up(before)) {
-    return;
-  }
+void follow_up(FutureState& state) noexcept {
   const std::uint32_t current = phase::of(state).load();
   if ((current & phase::future_left) == 0) {
     state.continuation->resume(*state.continuation);
@@ -69,37 +55,21 @@ Admission no_admission() noexcept { return {&no_lane, Reason::empty_task}; }
 
 bool is_ready(FutureState& state) noexcept { return (phase::of(state).load() & phase::ready) != 0; }
 
-bool wait_until(FutureState& state, Nanos until) noexcept {
-  return spin_then_sleep(
-      callers_patience, until, [&] { return is_ready(state); },
-      [&] {
-        const std::uint32_t current = phase::of(state).fetch_or(phase::sleeper) | phase::sleeper;
-        if ((current & phase::ready) == 0) {
-          futex_wait(&state.phase, current, until);
-        }
-      });
+void sleep_on(FutureState& state, Nanos until) noexcept {
+  const std::uint32_t current = phase::of(state).fetch_or(phase::sleeper) | phase::sleeper;
+  if ((current & (phase::ready | phase::interrupted)) == 0) {
+    futex_wait(&state.phase, current, until);
+  }
+}
+
+void interrupt_waiter(FutureState& state) noexcept {
+  phase::of(state).fetch_or(phase::interrupted);
+  futex_wake(&state.phase, INT_MAX);
 }
 
 bool attach(FutureState& state, Continuation& continuation) noexcept {
   state.continuation = &continuation;
   return !is_ready(state) && (phase::of(state).fetch_or(phase::attached) & phase::ready) == 0;
-}
-
-void resume_here(Continuation& continuation) noexcept {
-  Nesting& here = nesting;
-  if (here.depth == deepest_nesting) {
-    (here.first_deferred != nullptr ? here.last_deferred->next : here.first_deferred) =
-        &continuation;
-    here.last_deferred = &continuation;
-    return;
-  }
-  ++here.depth;
-  continuation.resume(continuation);
-  while (Continuation* deferred = here.first_deferred) {
-    here.first_deferred = deferred->next;
-    deferred->resume(*deferred);
-  }
-  --here.depth;
 }
 
 void rethrow(FutureState& state) {

@@ -200,7 +200,7 @@ TEST(OnDone, RunsExactlyOnceWhenItRacesTheTask) {
   }
 }
 
-TEST(OnDone, ACallbackThatThrowsHarmsNothing) {
+TEST(OnDone, ACallbackThatThrowsIsReportedAndHarmsNothing) {
   const Rig rig(1, 10);
   const auto rude = [](Future<void>) { throw TaskError(); };
   rig.occupy();
@@ -208,7 +208,7 @@ TEST(OnDone, ACallbackThatThrowsHarmsNothing) {
   EXPECT_NO_THROW(rig.lane.run(Job()).on_done(rude));
   rig.release();
   EXPECT_EQ(rig.counts(), (Counts{.accepted = 2, .refused = 1, .completed = 2}));
-  EXPECT_EQ(rig.failures.size(), 0U);
+  EXPECT_EQ(rig.reported(), std::vector(2, Reason::threw));
   rig.finish();
 }
 

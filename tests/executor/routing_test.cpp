@@ -108,9 +108,11 @@ TEST(Routing, AKeyThatEqualsALanesNameDoesNotReachIt) {
   EXPECT_EQ(lane_taking(executor, "admin"), "partition-0");
 }
 
-TEST(Routing, WithNoKeyTasksGoRoundThePartitions) {
+TEST(Routing, WithNoKeyTasksGoRoundThePartitionsThatAreIdle) {
   const Executor executor({.partitions = 3, .lanes = {{.name = "named"}}});
-  post_many(executor, 30, nothing);
+  for (int task = 0; task < 30; ++task) {
+    executor.run(nothing).get();
+  }
   std::vector<std::uint64_t> accepted;
   for (const LaneStats& lane : executor.stats().lanes) {
     accepted.push_back(lane.accepted);

@@ -4,7 +4,7 @@ if(BUILD_SHARED_LIBS)
 endif()
 
 bulkhead_add_test(proof_tests
-  SOURCES cgroup_test.cpp freeze_test.cpp lease_test.cpp metrics_test.cpp timer_wheel_test.cpp
+  SOURCES cgroup_test.cpp freeze_test.cpp metrics_test.cpp timer_wheel_test.cpp
           wrap_test.cpp)
 
 # A program of its own, because it replaces the allocators.

@@ -1,7 +1,7 @@
 #include "metrics/counters.hpp"
 #include "metrics/hot_keys.hpp"
 #include "metrics/sampler.hpp"
-#include "queue/label.hpp"
+#include "queue/task_header.hpp"
 
 #include <gtest/gtest.h>
 
@@ -12,13 +12,13 @@
 namespace bulkhead::detail {
 namespace {
 
-TEST(Label, KeepsEachFieldApartAtItsExtremes) {
+TEST(TaskHeader, KeepsEachFieldApartAtItsExtremes) {
   for (const int weight : {1, 2, max_slots}) {
-    for (const unsigned shift : {0U, Label::max_shift}) {
+    for (const unsigned shift : {0U, TaskHeader::max_shift}) {
       const TaskOps operations{};
       Task task(operations);
-      Label(weight, shift, never - second).attach_to(task);
-      const Label label = Label::of(task);
+      TaskHeader(weight, shift, never - second).attach_to(task);
+      const TaskHeader label = TaskHeader::of(task);
       EXPECT_EQ(label.weight(), weight);
       EXPECT_EQ(label.shift(), shift);
       EXPECT_EQ(label.age(never - second + 1024), 1024);
@@ -26,19 +26,19 @@ TEST(Label, KeepsEachFieldApartAtItsExtremes) {
   }
 }
 
-TEST(Label, IsBareOnlyForAnUntimedTaskOfWeightOne) {
-  EXPECT_TRUE(Label(1).is_bare());
-  EXPECT_FALSE(Label(2).is_bare());
-  EXPECT_FALSE(Label(2).timed());
-  EXPECT_FALSE(Label(1, 0, 0).is_bare());
+TEST(TaskHeader, IsBareOnlyForAnUntimedTaskOfWeightOne) {
+  EXPECT_TRUE(TaskHeader(1).is_zero());
+  EXPECT_FALSE(TaskHeader(2).is_zero());
+  EXPECT_FALSE(TaskHeader(2).timed());
+  EXPECT_FALSE(TaskHeader(1, 0, 0).is_zero());
 }
 
-TEST(Label, HasNoAgeBeforeItWasSubmitted) {
-  EXPECT_EQ(Label(1, 0, 10 * second).age(10 * second - millisecond), 0);
+TEST(TaskHeader, HasNoAgeBeforeItWasSubmitted) {
+  EXPECT_EQ(TaskHeader(1, 0, 10 * second).age(10 * second - millisecond), 0);
 }
 
 TEST(Sampler, TimesEveryTaskAtLowRatesAndKeepsEnoughSamplesAtHighOnes) {
-  LaneSampler sampler;
+  LaneSampler sampler(now());
   Nanos time = now();
   std::uint64_t tasks = ~std::uint64_t{0} >> 8;
   const auto count = [&] { return tasks; };
@@ -48,7 +48,7 @@ TEST(Sampler, TimesEveryTaskAtLowRatesAndKeepsEnoughSamplesAtHighOnes) {
     const unsigned shift = sampler.update(time += second, count);
     EXPECT_EQ(shift == 0, rate < 30'000) << rate;
     EXPECT_GE(rate >> shift, std::min<std::uint64_t>(rate, 1500)) << rate;
-    EXPECT_LE(shift, Label::max_shift);
+    EXPECT_LE(shift, TaskHeader::max_shift);
   }
   EXPECT_EQ(sampler.update(time += second, count), 0U);
 }

@@ -1,10 +1,10 @@
 // Every counter, started just below its wrap.
 
-#include "lane/ledger.hpp"
-#include "queue/backlog.hpp"
-#include "queue/label.hpp"
+#include "lane/quiescence.hpp"
+#include "locked/locked_queue.hpp"
 #include "queue/lane_queue.hpp"
-#include "waiting/parker.hpp"
+#include "queue/task_header.hpp"
+#include "waiting/event_count.hpp"
 
 #include <gtest/gtest.h>
 
@@ -20,47 +20,58 @@ namespace bulkhead::detail {
 
 // An explicit instantiation may name a private member, so the library needs no hook for this.
 template <auto Tasks, auto Granted, auto Returned>
-struct ExposeLedger {
-  friend void move_on(Ledger& ledger, std::uint64_t weight) {
-    (ledger.*Tasks).fetch_add(weight);
-    (ledger.*Granted).fetch_add(weight);
-    (ledger.*Returned).fetch_add(2 * weight);
+struct ExposeQuiescence {
+  friend void move_on(Quiescence& counter, std::uint64_t weight) {
+    (counter.*Tasks).fetch_add(weight);
+    (counter.*Granted).fetch_add(weight);
+    (counter.*Returned).fetch_add(2 * weight);
   }
 };
-template struct ExposeLedger<&Ledger::tasks_, &Ledger::granted_, &Ledger::returned_>;
+template struct ExposeQuiescence<&Quiescence::tasks_, &Quiescence::granted_,
+                                 &Quiescence::returned_>;
 /// As if tasks and permits of that weight each had come and gone.
-void move_on(Ledger& ledger, std::uint64_t weight);
+void move_on(Quiescence& counter, std::uint64_t weight);
 
-template <auto Epoch>
-struct ExposeParker {
-  friend void move_on(Parker& parker, std::uint32_t wakes) { (parker.*Epoch).fetch_add(wakes); }
+template <auto Word>
+struct ExposeEventCount {
+  friend void move_on(EventCount& event, std::uint32_t epochs) {
+    (event.*Word).fetch_add(4 * epochs);
+  }
 };
-template struct ExposeParker<&Parker::epoch_>;
-/// As if other sleepers had been woken so many times.
-void move_on(Parker& parker, std::uint32_t wakes);
+template struct ExposeEventCount<&EventCount::word_>;
+/// As if so many epochs had passed.
+void move_on(EventCount& event, std::uint32_t epochs);
+
+template <auto Hint>
+struct ExposeRing {
+  friend void set_tail_hint(Ring& ring, std::size_t index) { (ring.*Hint).store(index); }
+};
+template struct ExposeRing<&Ring::tail_hint_>;
+/// As a submitter does that was preempted just after it published.
+void set_tail_hint(Ring& ring, std::size_t index);
 
 namespace {
 
 constexpr std::uint64_t top = std::numeric_limits<std::uint64_t>::max();
-// Positions wrap at 2^62 and sums at 2^64. Nothing should happen at 2^32 or 2^63.
+// Positions wrap at 2^63 and sums at 2^64. Nothing should happen at 2^32 or 2^62.
 constexpr std::array<std::uint64_t, 4> wraps{top >> 32, top >> 2, top >> 1, top};
 constexpr TaskOps no_operations{};
 
-Terms terms_of(int slots, int places) {
-  Terms terms;
-  terms.slots = slots;
-  terms.places = places;
-  return terms;
+LaneLimits limits_of(int slots, int places) {
+  LaneLimits limits;
+  limits.slots = slots;
+  limits.places = places;
+  return limits;
 }
 
 Reason find(LaneQueue& queue, Place& place, int weight = 1) {
-  return queue.find_place(place, weight, true, [] { return false; });
+  return queue.find_place(place, weight, true, [](LaneLimits) { return false; });
 }
 
-// One thread's seeded use of a queue and its backlog, and all that it sees.
+// One thread's seeded use of a queue and its side list, and all that it sees.
 class Replay {
  public:
-  explicit Replay(std::uint64_t origin) : queue_(terms_of(3, 4), 7, origin) {}
+  explicit Replay(std::uint64_t origin) : queue_(limits_of(3, 4), 7, origin) {}
 
   std::vector<std::int64_t> play(unsigned seed) {
     std::minstd_rand random(seed);
@@ -68,7 +79,7 @@ class Replay {
       if (const auto choice = random() % 8; choice < 4) {
         submit(1 + static_cast<int>(random() % 3));
       } else {
-        choice < 7 ? end_one_and_take() : drop_oldest_pending();
+        choice < 7 ? end_one_and_take() : drop_heaviest_pending();
       }
       const LaneQueue::Reading reading = queue_.read();
       for (const std::uint64_t count :
@@ -83,7 +94,7 @@ class Replay {
  private:
   void submit(int weight) {
     Task& task = tasks_.emplace_back(no_operations);
-    Label(weight).attach_to(task);
+    TaskHeader(weight).attach_to(task);
     Place place{};
     const bool accepted =
         find(queue_, place, weight) == Reason::none && queue_.publish(place, weight, &task);
@@ -95,37 +106,33 @@ class Replay {
     Entry entry;
     bool contended = false;
     if (queue_.free_and_take(weight, entry, contended) == LaneQueue::Step::needs_lock) {
-      backlog_.open();
-      backlog_.free(weight);
-      while (backlog_.grant() != nullptr) {
-      }
-      if (!backlog_.ready().empty()) {
-        entry.weight = Label::of(backlog_.unlink(backlog_.ready(), nullptr)).weight();
-      }
-      backlog_.close();
+      TaskList ended;
+      locked_.begin(ended);
+      locked_.free(weight);
+      locked_.take(entry);
+      locked_.end();
     }
     running_ = entry.weight;
     seen_.push_back(running_);
   }
 
-  void drop_oldest_pending() {
-    backlog_.open();
-    while (backlog_.pull() != nullptr) {
-    }
-    if (!backlog_.waiting().empty()) {
-      backlog_.free(Label::of(backlog_.unlink(backlog_.waiting(), nullptr)).weight());
-    }
-    backlog_.close();
+  void drop_heaviest_pending() {
+    TaskList ended;
+    locked_.begin(ended);
+    seen_.push_back(static_cast<std::int64_t>(locked_.drop_heavier_than(2, Reason::reset)));
+    locked_.end();
   }
 
   LaneQueue queue_;
-  Backlog backlog_{queue_};
+  Clock clock_;
+  LaneMetrics metrics_{queue_, clock_, 3};
+  LockedQueue locked_{queue_, metrics_, clock_};
   std::deque<Task> tasks_;
   std::vector<std::int64_t> seen_;
   int running_ = 0;
 };
 
-TEST(Wrap, AQueueAndItsBacklogActTheSameFromAnyOrigin) {
+TEST(Wrap, AQueueAndItsSideListActTheSameFromAnyOrigin) {
   for (unsigned seed = 1; seed <= 40; ++seed) {
     const std::vector<std::int64_t> from_zero = Replay(0).play(seed);
     ASSERT_GT(from_zero.end()[-6], 20) << "too few tasks were accepted to cross a wrap";
@@ -148,7 +155,7 @@ void pass_through(LaneQueue& queue, Task& task) {
 // The same record comes round each time, so only the sum tells one lap from another.
 TEST(Wrap, ASubmitterThatStoodStillForAnyNumberOfLapsCannotPublish) {
   for (const std::uint64_t wrap : wraps) {
-    LaneQueue queue(terms_of(1, 0), 1, wrap - 100);
+    LaneQueue queue(limits_of(1, 0), 1, wrap - 100);
     Task task(no_operations);
     pass_through(queue, task);
     pass_through(queue, task);
@@ -161,57 +168,72 @@ TEST(Wrap, ASubmitterThatStoodStillForAnyNumberOfLapsCannotPublish) {
   }
 }
 
-TEST(Wrap, TheLedgerCountsPermitsAcrossIt) {
+TEST(Wrap, AStaleTailHintIsRepairedFromAnyOrigin) {
   for (const std::uint64_t wrap : wraps) {
-    Ledger ledger;
-    move_on(ledger, wrap - 2);
-    const std::uint64_t before = ledger.settled();
-    ledger.settle_tasks(7);
-    ledger.settle_grant(5);
-    EXPECT_EQ(ledger.settled() - before, 12U);
-    EXPECT_EQ(ledger.held_by_permits(), 5);
-    EXPECT_FALSE(ledger.return_permit(6));
-    EXPECT_EQ(ledger.held_by_permits(), -1);
-    ledger.settle_grant(4);
-    EXPECT_EQ(ledger.close(), 3);
-    EXPECT_TRUE(ledger.return_permit(3));
-    EXPECT_EQ(ledger.held_by_permits(), 0);
+    Ring ring(1000, wrap - 500);
+    Task task(no_operations);
+    for (std::size_t length = 1; length < 1000; ++length) {
+      ASSERT_TRUE(ring.publish(ring.find_tail(), 1, &task));
+      const std::size_t tail = (wrap - 500 + length) % ring.size();
+      set_tail_hint(ring, (wrap - 500) % ring.size());
+      ASSERT_EQ(ring.find_tail().index, tail);
+      Place place{};
+      ASSERT_TRUE(length < 8 || ring.find_tail_at_once(place));
+    }
+  }
+}
+
+TEST(Wrap, QuiescenceCountsPermitsAcrossIt) {
+  for (const std::uint64_t wrap : wraps) {
+    EventCount settled;
+    Quiescence counter(settled);
+    move_on(counter, wrap - 2);
+    const std::uint64_t before = counter.settled();
+    counter.settle_tasks(7);
+    counter.settle_grant(5);
+    EXPECT_EQ(counter.settled() - before, 12U);
+    EXPECT_EQ(counter.held_by_permits(), 5);
+    EXPECT_FALSE(counter.return_permit(6));
+    EXPECT_EQ(counter.held_by_permits(), -1);
+    counter.settle_grant(4);
+    EXPECT_EQ(counter.close(), 3);
+    EXPECT_TRUE(counter.return_permit(3));
+    EXPECT_EQ(counter.held_by_permits(), 0);
   }
 }
 
 TEST(Wrap, ASleeperIsWokenAsTheEpochWraps) {
-  Parker parker;
-  move_on(parker, std::numeric_limits<std::uint32_t>::max() - 1);
+  EventCount event;
+  move_on(event, (1U << 30) - 4);
   for (int wake = 0; wake < 3; ++wake) {
-    const test::BlockedCall sleeper([&] { parker.wait(never, [] { return false; }); });
-    parker.notify();
+    const test::BlockedCall sleeper([&] { event.wait(never, [] { return false; }); });
+    event.notify();
     ASSERT_TRUE(test::eventually([&] { return sleeper.returned(); }));
   }
 }
 
 // It has read the epoch and is not yet in the kernel. Only an exact number of turns would fool it.
 TEST(Wrap, ASleeperThatStoodStillForMoreThanATurnOfTheEpochStaysUp) {
-  Parker parker;
+  EventCount event;
   const Nanos give_up = now() + std::chrono::nanoseconds(test::patience).count();
-  parker.wait(give_up, [&] {
+  event.wait(give_up, [&] {
     for (int quarter = 0; quarter < 4; ++quarter) {
-      move_on(parker, 1U << 30);
+      move_on(event, 1U << 28);
     }
-    parker.notify();
+    event.notify();
     return false;
   });
   EXPECT_LT(now(), give_up);
-  EXPECT_FALSE(parker.look().covered());
 }
 
-TEST(Wrap, ALabelGivesTheAgeAcrossTheTurnOfItsTicks) {
+TEST(Wrap, AHeaderGivesTheAgeAcrossTheTurnOfItsTicks) {
   constexpr Nanos tick = 128;
   constexpr Nanos turn = tick << 40;
   for (const Nanos submitted : {turn - millisecond, turn - 1, turn, turn + 1, 3 * turn - tick}) {
-    const Label label(1, 0, submitted);
-    EXPECT_TRUE(label.timed());
+    const TaskHeader header(1, 0, submitted);
+    EXPECT_TRUE(header.timed());
     for (const Nanos age : {Nanos{0}, 2 * millisecond, 3600 * second, turn - 2 * second}) {
-      EXPECT_LE(std::abs(label.age(submitted + age) - age), 2 * tick) << submitted << " + " << age;
+      EXPECT_LE(std::abs(header.age(submitted + age) - age), 2 * tick) << submitted << " + " << age;
     }
   }
 }

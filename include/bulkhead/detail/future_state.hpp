@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <exception>
 #include <memory>
+#include <string>
 #include <type_traits>
 #include <utility>
 
@@ -15,13 +16,13 @@
 namespace bulkhead::detail {
 
 class ErrorSink;
-class Host;
-class LaneCore;
+class Runtime;
+class LaneState;
 
 /// Where a future's task is. Either may dangle: they are only compared with the waiter's own.
 struct Origin {
-  const Host* executor = nullptr;
-  const LaneCore* lane = nullptr;
+  const Runtime* executor = nullptr;
+  LaneState* lane = nullptr;
 };
 
 /// What to call when a future becomes ready.
@@ -54,6 +55,8 @@ BULKHEAD_API bool wait_for(FutureState& state, Origin origin, Duration patience)
 BULKHEAD_API bool attach(FutureState& state, Continuation& continuation) noexcept;
 /// Calls it on this thread: at once, unless callbacks are already nested deep.
 BULKHEAD_API void resume_here(Continuation& continuation) noexcept;
+/// In a `catch` block: tells `on_error` what a callback or a resumed coroutine threw.
+BULKHEAD_API void report_callback_error(Origin origin, const std::string& lane) noexcept;
 /// Gives up a failed future's state and throws its error.
 [[noreturn]] BULKHEAD_API void rethrow(FutureState& state);
 /// Gives up a future's state.

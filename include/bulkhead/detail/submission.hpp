@@ -10,6 +10,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <type_traits>
 #include <utility>
 
@@ -24,15 +25,20 @@ struct Place {
   std::uint64_t sum_before;
 };
 
+[[gnu::always_inline]] inline bool are_defaults(const TaskOptions& options) noexcept {
+  return options.weight == 1 && options.stop == std::stop_token() && !options.max_wait &&
+         !options.timeout && !options.deadline && !options.wait_for_room;
+}
+
 struct Submission {
   enum class Mode : std::uint8_t { may_queue, slot_or_nothing };
 
-  Submission(Host* owner, LaneCore* chosen, const Key* routed_by, const TaskOptions* settings,
+  Submission(Runtime* owner, LaneState* chosen, const Key* routed_by, const TaskOptions* settings,
              Mode queueing) noexcept
       : executor(owner), lane(chosen), key(routed_by), options(settings), mode(queueing) {}
 
-  Host* executor;
-  LaneCore* lane;              // Null until it is routed.
+  Runtime* executor;
+  LaneState* lane;             // Null until it is routed.
   const Key* key;              // May be null.
   const TaskOptions* options;  // Null means the defaults.
   Mode mode;
@@ -48,6 +54,8 @@ BULKHEAD_API Admission screen(Submission& submission) noexcept;
 BULKHEAD_API Admission submit_record(Submission& submission, Task& task);
 /// Counts a refusal.
 BULKHEAD_API Admission refuse(Submission& submission, Reason reason) noexcept;
+/// Routes it, and gives an owner of its lane.
+BULKHEAD_API std::shared_ptr<void> begin_bulk(Submission& submission) noexcept;
 BULKHEAD_API void finish_bulk(Submission& submission) noexcept;
 
 template <class Record, class F>

@@ -36,13 +36,13 @@ struct TaskOps {
   bool needs_token;
 };
 
-// The library fills `next` and `label`.
+// The library fills `next` and `header`.
 struct Task {
   explicit Task(const TaskOps& operations) noexcept : ops(&operations) {}
 
   const TaskOps* ops;
   Task* next;
-  std::uint64_t label;
+  std::uint64_t header;
 };
 
 /// A task runs once, so one that can be called only as an rvalue will do.

@@ -2,10 +2,10 @@
 
 #include "checker/checker.hpp"
 #include "memory/pages.hpp"
+#include "parallel/arena_pool.hpp"
 #include "platform/fork_guard.hpp"
 #include "platform/scheduling.hpp"
 #include "platform/stderr.hpp"
-#include "workers/arena_pool.hpp"
 
 #include <bulkhead/options.hpp>
 

@@ -1,0 +1,331 @@
+#include "locked/locked_queue.hpp"
+
+#include "platform/prefetch.hpp"
+
+#include <algorithm>
+#include <cassert>
+#include <mutex>
+#include <utility>
+
+namespace bulkhead::detail {
+namespace {
+
+using List = TaskControl::List;
+
+void set_list(Task& entry, List list) noexcept {
+  if (TaskControl* control = TaskControl::from(&entry)) {
+    control->list = list;
+  }
+}
+
+int entry_weight(const Task& entry) noexcept { return TaskHeader::of(entry).weight(); }
+
+}  // namespace
+
+void LockedQueue::begin(TaskList& ended) noexcept {
+  assert(ended_ == nullptr);
+  ended_ = &ended;
+  has_noted_peaks_ = false;
+  const bool was_open = !queue_.progress().gated;
+  gate_.close();
+  owed_sum_ = was_open ? gate_.pulled_sum() : owed_sum_;
+}
+
+Nanos LockedQueue::end() noexcept {
+  grant_all();
+  Task* first = ready_.empty() ? waiting_.oldest() : ready_.front();
+  oldest_.store(first != nullptr ? first->header : 0, relaxed);
+  gate_.publish(first != nullptr, !ready_.empty());
+  ended_ = nullptr;
+  return std::exchange(alarm_by_, never);
+}
+
+// False if the ring is empty. An entry that is about to be dropped gets no timer and no slots.
+bool LockedQueue::pull(const TaskControl* to_be_dropped) noexcept {
+  const auto [entry, weight] = gate_.pull();
+  if (entry == nullptr) {
+    if (weight > 0) {
+      gate_.grant(weight);  // A permit that took its slots at once.
+    }
+    return weight > 0;
+  }
+  TaskControl* control = TaskControl::from(entry);
+  set_list(*entry, List::waiting);
+  waiting_.push(*entry);
+  if (control != nullptr && control == to_be_dropped) {
+    return true;
+  }
+  if (control != nullptr && control->start_by != never) {
+    timers_.schedule(*control, control->start_by);
+    alarm_by_ = std::min(alarm_by_, control->start_by);
+  }
+  grant_waiting();
+  if (control != nullptr && control->is_permit && control->list == List::waiting) {
+    if (!will_pull_.load(relaxed)) {
+      will_pull_.store(true, relaxed);
+    }
+    prefetch_permits();
+  }
+  return true;
+}
+
+// A permit's future was written on another core. The ring asks for the control blocks further on.
+void LockedQueue::prefetch_permits() const noexcept {
+  if (const TaskControl* later = TaskControl::from(gate_.peek(gate_.head() + 2).task)) {
+    claim_lines(later->task, 2);
+  }
+}
+
+bool LockedQueue::pull_if_it_fits() noexcept {
+  return waiting_.empty() && gate_.peek(gate_.head()).weight <= gate_.free_slots() && pull();
+}
+
+void LockedQueue::pull_all() noexcept {
+  while (pull()) {
+  }
+}
+
+void LockedQueue::pull_through(std::uint64_t ticket) noexcept {
+  while (lead(ticket, gate_.pulled_sum()) > 0 && pull()) {
+  }
+}
+
+void LockedQueue::pull_permit(std::uint64_t ticket) noexcept {
+  while (!will_pull() && lead(ticket, gate_.pulled_sum()) > 0 && pull()) {
+  }
+}
+
+// Whether the promise of `will_pull` calls for the next entry to be pulled now.
+bool LockedQueue::owes_pull() noexcept {
+  if (!waiting_.empty()) {
+    return false;
+  }
+  if (lead(owed_sum_, gate_.pulled_sum()) <= 0 && will_pull_.load(relaxed)) {
+    will_pull_.store(false);
+    owed_sum_ = gate_.ring().find_tail().sum_before;
+  }
+  return lead(owed_sum_, gate_.pulled_sum()) > 0;
+}
+
+void LockedQueue::grant_waiting() noexcept {
+  while (Task* entry = waiting_.pop(gate_.free_slots())) {
+    gate_.grant(entry_weight(*entry));
+    if (TaskControl* control = TaskControl::from(entry); control != nullptr && control->is_permit) {
+      control->list = List::none;
+      grant_permit(*control);
+    } else {
+      set_list(*entry, List::ready);
+      ready_.push(*entry);
+    }
+  }
+}
+
+void LockedQueue::grant_all() noexcept {
+  grant_waiting();
+  while (owes_pull() && pull()) {
+  }
+}
+
+bool LockedQueue::take(Entry& entry) noexcept {
+  grant_all();
+  while (ready_.empty() && ended_->empty() && pull_if_it_fits()) {
+  }
+  if (ready_.empty() || !ended_->empty()) {
+    return false;
+  }
+  Task& task = *ready_.pop();
+  if (TaskControl* control = TaskControl::from(&task)) {
+    control->list = List::none;
+    TimerWheel::cancel(*control);
+  }
+  entry = {&task, entry_weight(task)};
+  return true;
+}
+
+void LockedQueue::grant_permit(TaskControl& permit) noexcept {
+  if (const Reason reason = permit.too_late(clock_); reason != Reason::none) {
+    drop_granted(permit, reason);
+    return;
+  }
+  TimerWheel::cancel(permit);
+  const TaskHeader header = TaskHeader::of(permit);
+  if (header.timed()) {
+    metrics_.set_sample_shift(metrics_.shift_for_rate(metrics_.started(header)));
+  }
+  if (permit.has_run_limit()) {
+    permit.owners.store(2, relaxed);
+    start_timer(permit, permit.run_limit(clock_));
+  }
+  TaskHeader(header.weight(), Reason::none, NextStep::grant).attach_to(permit);
+  ended_->push(permit);
+}
+
+void LockedQueue::set_limits(LaneLimits limits) noexcept {
+  note_peaks_once();
+  gate_.announce_limits(limits);
+  pull_all();
+  gate_.adopt_limits();
+  grant_waiting();
+}
+
+void LockedQueue::cancel(TaskControl& control, std::uint64_t ticket) noexcept {
+  if (!control.is_queued() && lead(ticket, gate_.pulled_sum()) > 0) {
+    gate_.interrupt_submitters();  // It is published by now, or its submitter will see the stop.
+    while (lead(ticket, gate_.pulled_sum()) > 0 && pull(&control)) {
+    }
+  }
+  if (control.is_queued()) {
+    drop_queued(control, Reason::cancelled);
+  }
+}
+
+std::size_t LockedQueue::drop_heavier_than(std::int64_t slots, Reason reason) noexcept {
+  pull_all();
+  TaskList removed;
+  waiting_.remove_if([slots](Task& entry) { return entry_weight(entry) > slots; }, removed);
+  std::size_t count = 0;
+  for (; Task* entry = removed.pop(); ++count) {
+    gate_.grant(entry_weight(*entry));
+    drop_granted(*entry, reason);
+  }
+  return count;
+}
+
+std::size_t LockedQueue::drop_unstarted(Reason reason) noexcept {
+  std::size_t count = drop_pending(reason);
+  for (; Task* entry = ready_.pop(); ++count) {
+    drop_granted(*entry, reason);
+  }
+  return count;
+}
+
+void LockedQueue::drop_queued(TaskControl& control, Reason reason) noexcept {
+  if (control.list == List::ready) {
+    ready_.remove(control);
+  } else {
+    waiting_.remove(control);
+    gate_.grant(entry_weight(control));
+  }
+  drop_granted(control, reason);
+}
+
+// For an entry that is in no list, and that the gate counts as granted.
+void LockedQueue::drop_granted(Task& entry, Reason reason) noexcept {
+  const int weight = entry_weight(entry);
+  note_peaks_once();
+  metrics_.dropped(weight, reason);
+  gate_.free(weight);
+  if (TaskControl* control = TaskControl::from(&entry)) {
+    control->list = List::none;
+    TimerWheel::cancel(*control);
+  }
+  TaskHeader(weight, reason, NextStep::release).attach_to(entry);
+  ended_->push(entry);
+}
+
+void LockedQueue::note_peaks_once() noexcept {
+  if (!std::exchange(has_noted_peaks_, true)) {
+    metrics_.note_peaks();
+  }
+}
+
+void LockedQueue::start_timer(TaskControl& control, Nanos due) noexcept {
+  if (due != never) {
+    timers_.schedule(control, due);
+    alarm_by_ = std::min(alarm_by_, alarm_time(clock_.coarse(), due));
+  }
+}
+
+// Entries in the ring have no timers, so this reads them in place and remembers the earliest that
+// will expire. It pulls only those that are nearly due, and the entries ahead of them.
+void LockedQueue::scan_ring(Nanos time, int& budget) noexcept {
+  // Several times what an entry costs to read or pull. A long queue is thus sorted before anything
+  // in it is due, and is scanned again only after several times as long as a scan takes.
+  constexpr Nanos margin_per_entry = 100;
+  const auto length = gate_.ring().distance(gate_.head(), gate_.ring().find_tail());
+  const Nanos margin = static_cast<Nanos>(length) * margin_per_entry;
+  const std::int64_t passed = positions_ahead(scanned_, gate_.head());
+  if (passed <= 0 || passed > static_cast<std::int64_t>(length) || earliest_ <= time + margin) {
+    scanned_ = gate_.head();
+    earliest_ = never;
+  }
+  for (next_scan_ = time; budget > 0; --budget) {
+    const Entry entry = gate_.peek(scanned_);
+    if (entry.weight == 0) {
+      next_scan_ = earliest_ == never ? never : earliest_ - margin;
+      return;
+    }
+    const TaskControl* control = TaskControl::from(entry.task);
+    const Nanos due = control != nullptr ? control->start_by : never;
+    if (due > time + 2 * margin) {
+      earliest_ = std::min(earliest_, due);
+      ++scanned_;
+    } else {
+      scanned_ += scanned_ == gate_.head() ? 1 : 0;
+      pull();
+    }
+  }
+}
+
+TaskControl* LockedQueue::expire(Nanos time, int& budget) noexcept {
+  for (bool has_scanned = false;; has_scanned = true) {
+    while (Timer* timer = timers_.pop_due(time, budget)) {
+      auto& control = static_cast<TaskControl&>(*timer);
+      if (!control.is_queued()) {
+        return &control;
+      }
+      drop_queued(control, control.cancelled.load() ? Reason::cancelled : Reason::expired);
+    }
+    if (has_scanned) {
+      return nullptr;
+    }
+    scan_ring(time, budget);
+  }
+}
+
+Nanos LockedQueue::next_expiry() noexcept { return std::min(next_scan_, timers_.next_work()); }
+
+void LockedQueue::request_stop(TaskControl& control) noexcept {
+  if (control.list == List::stoppable) {
+    stoppable_.remove(control);
+    control.list = List::none;
+    control.extras->owners.fetch_add(1, relaxed);
+    TaskHeader(1, Reason::none, NextStep::stop).attach_to(*control.extras);
+    ended_->push(*control.extras);
+  }
+}
+
+void LockedQueue::request_stop_of_all() noexcept {
+  while (TaskControl* control = TaskControl::from(stoppable_.front())) {
+    request_stop(*control);
+  }
+}
+
+Task* LockedQueue::first_pending() noexcept {
+  while (waiting_.empty() && pull()) {
+  }
+  return waiting_.oldest();
+}
+
+void LockedQueue::add_running(TaskControl& control, Nanos limit) noexcept {
+  const std::lock_guard lock(mutex_);
+  assert(control.list == List::none);
+  if (control.has_token()) {
+    control.list = List::stoppable;
+    stoppable_.push(control);
+  }
+  if (limit != never) {
+    timers_.schedule(control, limit);
+  }
+}
+
+bool LockedQueue::remove_running(TaskControl& control) noexcept {
+  const std::lock_guard lock(mutex_);
+  TimerWheel::cancel(control);
+  if (std::exchange(control.list, List::none) == List::stoppable) {
+    stoppable_.remove(control);
+  }
+  return !control.overran;
+}
+
+}  // namespace bulkhead::detail
