@@ -1,4 +1,3 @@
-return()
 # The checker runs every thread as a fiber of one, which leaves a sanitizer nothing to find.
 if(CMAKE_CXX_FLAGS MATCHES "-fsanitize")
   return()
@@ -38,8 +37,7 @@ function(expect_fault scenario mutation)
 endfunction()
 
 explore(queue.cpp 2 10000)
-explore(lease.cpp 2 10000)
-explore(parker.cpp 2 10000)
+explore(waking.cpp 2 5000)
 explore(serving.cpp 1 1500)
 explore(dropping.cpp 1 1500)
 explore(ending.cpp 1 1500)

@@ -4,8 +4,13 @@
 set(source_root "${PROJECT_SOURCE_DIR}/src")
 set(copy_root "${CMAKE_CURRENT_BINARY_DIR}/patched")
 
-# Replaces every match of `pattern` in a file below src. A patch that no longer applies fails a
-# test, and not everybody's build.
+# A patch that no longer applies fails a test, and not everybody's build.
+function(report_stale_patch problem)
+  message(WARNING "A patch of the model checker is out of date: ${problem}")
+  set_property(DIRECTORY PROPERTY has_stale_patch TRUE)
+endfunction()
+
+# Replaces every match of `pattern` in a file below src.
 function(patch file pattern replacement)
   get_property(text DIRECTORY PROPERTY "text of ${file}")
   if(NOT text AND EXISTS "${source_root}/${file}")
@@ -15,24 +20,28 @@ function(patch file pattern replacement)
   endif()
   string(REGEX REPLACE "${pattern}" "${replacement}" patched "${text}")
   if(patched STREQUAL text)
-    message(WARNING "src/${file} has no match for the model checker's patch of: ${pattern}")
-    set_property(DIRECTORY PROPERTY has_stale_patch TRUE)
+    report_stale_patch("src/${file} has no match for ${pattern}")
   endif()
   set_property(DIRECTORY PROPERTY "text of ${file}" "${patched}")
 endfunction()
 
-# Gives a tuning constant a value that suits an execution of a few tasks.
+# Gives every tuning constant of that name a value that suits an execution of a few tasks.
 function(shrink constant value)
-  set(pattern " ${constant} = [0-9]+")
+  set(pattern " ${constant} = [^;]+")
   file(GLOB_RECURSE files RELATIVE "${source_root}" "${source_root}/*pp")
+  set(homes "")
   foreach(file IN LISTS files)
-    file(STRINGS "${source_root}/${file}" definition REGEX "constexpr .*${pattern}")
-    set(home ${file})
+    file(STRINGS "${source_root}/${file}" definition REGEX "constexpr .* ${constant} = ")
     if(definition)
-      break()
+      list(APPEND homes ${file})
     endif()
   endforeach()
-  patch(${home} "${pattern}" " ${constant} = ${value}")
+  if(NOT homes)
+    report_stale_patch("src has no constant ${constant}")
+  endif()
+  foreach(home IN LISTS homes)
+    patch(${home} "${pattern}" " ${constant} = (${value})")
+  endforeach()
 endfunction()
 
 function(write_if_changed path text)
@@ -65,24 +74,30 @@ function(add_model_library)
     seam "${copy_root}" . "${source_root}" "${PROJECT_SOURCE_DIR}/include")
   target_include_directories(model_library SYSTEM PRIVATE ${xxHash_INCLUDE_DIR})
   target_compile_features(model_library PUBLIC cxx_std_20)
+  target_compile_options(model_library PUBLIC -UNDEBUG PRIVATE -O1)
 endfunction()
 
-shrink(busy_spin 0)
+# Spins and back-offs take one look, and the checker decides whether a spin pays.
 shrink(longest_spin 0)
-shrink(trial_tasks 1)
-shrink(most_idle_looks 1)
-shrink(shortest_run 1)
-shrink(run_before_lease 1)
-shrink(rest_after_recall 0)
-shrink(answer_time 0)
-shrink(flat_out_gap 2000)
-shrink(longest_hold 0)
-shrink(first_wait 0)
 shrink(attempts 2)
+shrink(most_waits 1)
+patch(waiting/spin_policy.hpp "balance_ > 0" "::bulkhead::model::choose(2) == 0")
+patch(waiting/spin_policy.hpp "until = time [+] length" "until = time + (length > 0)")
+
+# Two tasks make a burst, unless the checker's clock takes its longest steps.
+shrink(tasks_for_burst 2)
+shrink(tiny_task "50 * microsecond")
+shrink(burst_check_interval "100 * microsecond")
+shrink(burst_length "300 * microsecond")
+
+# The deadlock detector sees every wait.
+shrink(first_check 0)
 
 # At so low a rate every task would be timed, and none would take the shortest way.
-patch(lane/admission.hpp "context[.]one_in[(]shift" "context.one_in(::bulkhead::model::choose(4) == 3 ? 0 : shift | 31")
+patch(lane/admit.cpp "context[.]one_in[(]" "\\0::bulkhead::model::choose(4) == 3 ? 0 : 31 | ")
 
-# Every lane and every parker starts just below its wrap.
+# Every position and epoch starts just below its wrap.
 patch(queue/lane_queue.hpp "origin = 0" "origin = ~std::uint64_t{1}")
-patch(waiting/parker.hpp "> epoch_" "> epoch_{~0U}")
+patch(locked/locked_queue.hpp "scanned_ = 0" "scanned_ = ~std::uint64_t{1}")
+patch(waiting/event_count.hpp "> word_" "> word_{0 - epoch}")
+patch(waiting/idle_set.hpp "Atomic<std::uint32_t> word" "\\0{0 - epoch}")

@@ -8,98 +8,130 @@ function(weaken scenario)
   endforeach()
 endfunction()
 
-# Evaluates `faulty` in place of `expression`, wherever that stands in a file below src.
-function(replace scenario name file expression faulty)
-  string(REGEX REPLACE "[][().*+?|^$]" "\\\\\\0" pattern "${expression}")
-  patch(${file} "${pattern}" "(::bulkhead::model::mutated(\"${name}\") ? ${faulty} : (\\0))")
+# Rewrites `text`, wherever it stands in a file below src. `rewritten` has it as \0.
+function(mutate scenario name file text rewritten)
+  string(REGEX REPLACE "[][().*+?|^$]" "\\\\\\0" pattern "${text}")
+  string(REPLACE "MUTATED" "::bulkhead::model::mutated(\"${name}\")" rewritten "${rewritten}")
+  patch(${file} "${pattern}" "${rewritten}")
   expect_fault(${scenario} ${name})
+endfunction()
+
+# Evaluates `faulty` in place of `expression`.
+function(replace scenario name file expression faulty)
+  mutate(${scenario} ${name} ${file} "${expression}" "(MUTATED ? ${faulty} : (\\0))")
+endfunction()
+
+# Runs `faulty` before the statement that starts with `start`.
+function(precede scenario name file start faulty)
+  mutate(${scenario} ${name} ${file} "${start}" "if (MUTATED) { ${faulty}; } \\0")
 endfunction()
 
 # The queue and admission.
 weaken(queue_keeps_order
   ring.hpp:swap:update progress.hpp:advance:update)
 weaken(no_task_is_stranded ring.hpp:sum_at:load)
-weaken(blocked_submitters_get_room progress.hpp:snapshot:load)
+weaken(blocked_submitters_get_room progress.hpp:read:load)
 weaken(admission_orders_permits lane_queue.hpp:free_permit:store
   lane_queue.hpp:find_easy_place:load lane_queue.hpp:has_room:store)
 replace(queue_has_room_for_each_caller refuse_on_an_old_count queue/lane_queue.hpp
   "surely_fits(tail, weight, seen.released, slots, places)" false)
 replace(admission_respects_weights take_without_slots queue/lane_queue.hpp
-  "lead(sum, seen.released) > terms().open_slots()" false)
+  "lead(sum, seen.released) > limits().open_slots()" false)
 replace(admission_is_exact admit_one_too_many queue/lane_queue.hpp
   "tail.index - places" "tail.index - places - 1")
 
-# Leases.
-replace(leases_share_a_queue recall_without_a_fence queue/progress.cpp "heavy_fence()" "void()")
-replace(leases_share_a_queue step_past_a_recall queue/progress.hpp
-  "lease_.load(relaxed) == LeaseState{LeaseState::running, base.head}.word()" true)
-replace(leases_share_a_queue ignore_the_verdict queue/progress.cpp "was_first ? steps : state.number" steps)
-replace(a_step_after_the_verdict_is_never_read read_past_a_recall queue/progress.cpp
-  "lease_.load() != LeaseState{LeaseState::running, marked.head}.word()" false)
-replace(a_lease_only_moves_forward read_across_a_lease queue/progress.hpp
-  "progress_.first() == words.first" true)
-replace(a_lease_keeps_the_bound read_without_the_steps queue/progress.cpp "marked.after(steps, true)" marked)
-replace(a_lease_hides_no_room wait_without_a_recall lane/attempt.cpp "lane_.queue.recall_lease()" "void()")
-replace(no_lease_begins_beside_a_waiter lease_beside_a_waiter lane/serving.hpp "lane.room.empty()" true)
+# EventCount.
+weaken(event_count_loses_no_wake_up event_count.hpp:notify:load event_count.hpp:wait:update)
+replace(event_count_loses_no_wake_up wait_without_a_last_look waiting/event_count.hpp "!ready()" true)
+replace(event_count_loses_no_wake_up notify_without_an_epoch waiting/event_count.hpp
+  "word - word % epoch + epoch + phase" phase)
+precede(event_count_outlasts_a_frozen_notifier leave_the_call_to_another waiting/event_count.hpp
+  "while (word % epoch == waiting &&" "if (word % epoch == waking) return")
 
-# Sleep and wake.
-weaken(parker_loses_no_wake_up parker.hpp:look:load parker.hpp:update:update)
-replace(parker_loses_no_wake_up sleep_without_a_last_look waiting/parker.hpp "!ready()" true)
-replace(parker_loses_no_wake_up wake_without_a_new_epoch waiting/parker.hpp "epoch_.fetch_add(1)" 0U)
-replace(parker_ignores_a_late_mark mark_without_a_version waiting/parker.hpp "old.second + 1" old.second)
-replace(parker_outlasts_a_frozen_waker mark_before_the_wake waiting/parker.hpp "rouse(1)"
-  "(state.notified = 1, state_.compare_exchange(old, {std::bit_cast<std::uint64_t>(state), old.second}), rouse(1))")
-replace(a_patrol_needs_a_worker_that_is_up patrol_with_all_asleep waiting/parker.hpp
-  "state.sleeping < patrolled_group" "patrolled_group != 0")
-replace(no_task_is_stranded_behind_a_stream mark_without_a_patrol lane/patrol.hpp "!is_armed()" false)
-replace(no_task_is_stranded_behind_a_stream end_a_patrol_without_a_wake lane/patrol.cpp
-  "lane_.offer_work(FairShare::Line::backlog)" "void()")
-replace(no_task_is_stranded keep_the_rest_to_oneself lane/serving.hpp
-  "lane.offer_work(FairShare::Line::backlog)" "void()")
-weaken(a_ready_future_has_freed_its_slot promise.hpp:announce:update promise.cpp:is_ready:load promise.cpp:attach:update)
-weaken(blocked_submitters_get_room waiting_room.hpp:end:store)
-replace(a_newcomer_lets_a_blocked_submitter_in leave_the_door_without_a_wake waiting/waiting_room.hpp
-  "room_.door_.notify()" "void()")
-replace(a_wait_that_has_room_is_no_deadlock count_an_ended_wait lane/stall.cpp
-  "stall.room_.turn->try_door()" false)
+# IdleSet.
+weaken(idle_set_loses_no_wake_up idle_set.hpp:exceeds_threshold:load idle_set.hpp:enter:update
+  idle_set.hpp:enter:store idle_set.cpp:wake_one:load)
+replace(idle_set_loses_no_wake_up park_without_a_last_look waiting/idle_set.hpp "!ready()" true)
+replace(idle_set_loses_no_wake_up wake_without_changing_the_word waiting/idle_set.cpp
+  "sleeper.word.compare_exchange(word, marked)" true)
+replace(idle_set_ignores_a_late_mark park_without_a_new_epoch waiting/idle_set.hpp
+  "old - old % epoch + epoch + state" "std::uint32_t{state}")
+precede(idle_set_outlasts_a_frozen_waker mark_before_the_wake waiting/idle_set.cpp
+  "futex_wake(" "sleeper.word.compare_exchange(marked, marked - signalled + woken)")
+replace(idle_set_stops_trusting_a_starved_worker trust_for_ever waiting/idle_set.cpp
+  "!trusts_for_ever" false)
+
+# A lane's own workers, and bursts.
+replace(no_task_is_stranded keep_the_rest_to_oneself lane/run.hpp
+  "lane.workers().wake(Demand::backlog)" "void()")
+replace(no_task_is_stranded_behind_a_burst end_a_burst_without_a_wake dispatch/lane_workers.cpp
+  "wake(Demand::backlog)" "void()")
+replace(no_task_is_stranded_behind_a_burst keep_the_threshold_after_a_burst
+  dispatch/lane_workers.cpp "idle_.set_threshold(0)" "void()")
+precede(no_task_is_stranded_behind_a_burst stop_watching_a_burst dispatch/lane_workers.cpp
+  "return (time / burst_check_interval" "return never")
+
+# Futures and back-pressure.
+weaken(a_ready_future_has_freed_its_slot
+  promise.hpp:announce:update promise.cpp:is_ready:load promise.cpp:attach:update)
+weaken(room_waiters_pass_on_their_turn room_waiters.hpp:end:store)
+replace(a_task_that_blocks_hides_no_room make_room_without_a_wake lane/run.hpp
+  "lane.room_waiters().notify()" "void()")
+replace(a_newcomer_lets_a_blocked_submitter_in admit_a_waiter_without_a_wake
+  waiting/room_waiters.hpp "list_.room_changed_.notify()" "void()")
 
 # Shared workers.
 weaken(shared_workers_find_every_lane index_set.hpp:add:update index_set.hpp:contains:load
   index_set.hpp:claim:update index_set.hpp:find:load)
-replace(shared_workers_find_every_lane wake_no_other_shared_worker workers/shared_worker.cpp
-  "host.lobby.call_worker(has_work)" "void()")
+replace(shared_workers_find_every_lane wake_no_other_shared_worker workers/worker_loop.cpp
+  "!pool.lanes().empty()" false)
+replace(a_frozen_shared_worker_holds_up_one_lane trust_a_shared_worker dispatch/shared_pool.hpp
+  "!alarm_.is_armed()" false)
 
-# Cancellation against the grant.
-replace(pausing_races_a_submission close_without_publishing queue/backlog.hpp
-  "first == nullptr || has_news_" "first == nullptr")
-weaken(no_alarm_is_lost timekeeper.hpp:rings_by:load timekeeper.cpp:run:store)
-replace(a_frozen_waiter_holds_up_no_timer wait_for_the_room_under_the_lock lane/stall.cpp
-  "std::lock(lane.mutex, room_lock)" "(lane.mutex.lock(), room_lock.lock())")
-weaken(no_timeout_is_lost serving.cpp:enlist:store expiry.cpp:empty_trays:load)
-replace(cancellation_races_the_grant take_through_the_gate queue/lane_queue.hpp
-  "old.gated" false)
-replace(cancellation_keeps_the_bound forget_the_backlog queue/lane_queue.hpp
-  "queued + pending_in_backlog(seen)" queued)
-replace(cancellation_races_the_submission miss_a_stop_before_publishing lane/attempt.cpp
-  "options_.stop.stop_requested()" false)
-replace(cancellation_races_the_submission cancel_without_interrupting lane/section.cpp
-  "backlog_.interrupt_submitters()" "void()")
-replace(cancellation_races_the_submission pull_without_checking_the_stop lane/section.cpp
-  "watched->cancelled.load()" false)
-replace(cancelling_a_heavy_head_starts_the_next unlock_without_a_wake lane/section.cpp
-  "lane_.offer_work(FairShare::Line::backlog)" "void()")
-weaken(a_permit_in_the_ring_is_granted backlog.hpp:will_pull:load backlog.hpp:owes_pull:store)
-replace(a_permit_in_the_ring_is_granted leave_a_permit_in_the_ring lane/section.cpp "backlog_.owes_pull()" false)
-replace(a_permit_in_the_ring_is_granted count_on_a_promise_unmade lane/section.cpp "!backlog_.will_pull()" false)
+# The gate and the side list.
+replace(pausing_races_a_submission unlock_without_publishing locked/locked_queue.cpp
+  "!ready_.empty()" false)
+replace(cancellation_races_the_grant take_through_the_gate queue/lane_queue.hpp "old.gated" false)
+replace(cancellation_keeps_the_bound forget_the_side_list queue/lane_queue.hpp
+  "queued + pending_behind_gate(seen)" queued)
+replace(cancelling_a_heavy_head_starts_the_next unlock_without_a_wake lane/lane_state.cpp
+  "lane_.workers().wake(Demand::backlog)" "void()")
+
+# Cancellation against the submission.
+weaken(cancellation_races_the_submission admit.cpp:try_publish:store admit.cpp:try_publish:load
+  cancel.cpp:operator\(\):store cancel.cpp:operator\(\):load)
+replace(cancellation_races_the_submission miss_a_stop_before_publishing lane/admit.cpp
+  "control->cancelled.load()" false)
+replace(cancellation_races_the_submission cancel_without_interrupting locked/locked_queue.cpp
+  "gate_.interrupt_submitters()" "void()")
+
+# Permits.
+weaken(a_permit_in_the_ring_is_granted
+  locked_queue.hpp:will_pull:load locked_queue.cpp:owes_pull:store)
+replace(a_permit_in_the_ring_is_granted leave_a_permit_in_the_ring locked/locked_queue.cpp
+  "owes_pull() && pull()" false)
+replace(a_permit_in_the_ring_is_granted count_on_a_promise_unmade lane/permits.cpp
+  "!lane.locked().will_pull()" false)
 replace(a_permit_returns_behind_a_task free_a_permit_ahead_of_the_head queue/lane_queue.hpp
   "lead(front.sum_before, ticket) < 0" false)
 
-# Terms, draining and shutdown against submission.
-weaken(drain_waits_for_follow_ups ledger.hpp:settle_tasks:update ledger.hpp:settled:load
-  lane_core.hpp:tell_drainers:load quiet.cpp:operator\(\):update)
+# Timers.
+weaken(no_alarm_is_lost timer_thread.hpp:fires_by:load timer_thread.cpp:fire_one:store)
+replace(no_timeout_is_lost run_without_an_alarm lane/run.cpp
+  "!lane.alarm().fires_by(limit)" false)
+
+# The deadlock detector.
+replace(a_wait_that_has_room_is_no_deadlock count_an_ended_wait
+  executor/deadlock_detector.cpp "!waiter.is_over()" true)
+precede(a_frozen_waiter_holds_up_no_timer wait_for_the_waiters_lock waiting/room_waiters.hpp
+  "return {mutex_, std::try_to_lock}" "return std::unique_lock(mutex_)")
+
+# Limits, draining and shutdown against submission.
+weaken(drain_waits_for_follow_ups quiescence.hpp:settle_tasks:update quiescence.hpp:settled:load
+  quiescence.hpp:notify:load quiescence.hpp:wait:update)
 weaken(closing_races_a_submission ring.hpp:read_tail:load)
-replace(shutdown_races_a_submission change_terms_without_interrupting queue/backlog.hpp
+replace(shutdown_races_a_submission change_limits_without_interrupting queue/gate.hpp
   "queue_.ring_.interrupt()" "void()")
-replace(drain_waits_for_follow_ups drain_in_one_pass executor/quiet.cpp "total == previous" true)
-replace(destruction_races_the_last_calls free_under_a_visitor lane/lane_core.cpp
+replace(drain_waits_for_follow_ups drain_in_one_pass executor/drain.cpp "sum == previous" true)
+replace(destruction_races_the_last_calls free_under_a_hazard_pointer lane/runtime.hpp
   "HazardPointer::wait_for_none(this)" "void()")

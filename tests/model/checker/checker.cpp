@@ -37,7 +37,7 @@ struct Cell {
 
 namespace {
 
-constexpr int most_threads = 8;
+constexpr int most_threads = 12;
 constexpr unsigned most_steps = 20'000;
 constexpr std::int64_t no_limit = std::numeric_limits<std::int64_t>::max();
 constexpr unsigned cell_bits = 11;
@@ -55,6 +55,7 @@ struct Execution {
   std::int64_t clock = 1'000'000'000;
   std::int64_t clock_step = 0;
   int started = 0;
+  int awaits_idle = -1;  // The thread in `wait_until_idle`.
   bool thawed = false;
 };
 
@@ -185,6 +186,11 @@ class Scheduler : public rl::scheduler<Scheduler, rl::scheduler_thread_info, mos
 
   rl::thread_id_t schedule_impl(rl::unpark_reason& reason, unsigned yields) {
     auto& line = running_threads;
+    if (line.empty() && checker.now.awaits_idle >= 0) {
+      unpark_thread(std::exchange(checker.now.awaits_idle, -1));
+      reason = rl::unpark_reason_timeout;
+      return line.back();
+    }
     // Once the scenario is over, the order in which unused threads end is of no interest.
     const bool is_over = threads_[0].state_ == rl::thread_state_finished;
     const std::size_t pick =
@@ -332,12 +338,6 @@ void give_up_update(Cell& cell, std::memory_order order, const Site& site) {
   note("no update", cell.address, cell.history[cell.latest], site);
 }
 
-void fence_all_threads() {
-  step();
-  note("fence all", nullptr, 0, Site());
-  rl::systemwide_fence(RL_INFO);
-}
-
 void access(Cell& cell, bool writes, const Site& site) {
   if (cell.plain == nullptr) {
     cell.plain = rl::ctx().var_ctor();
@@ -395,6 +395,15 @@ void wake(const void* address, int threads) {
     rl::ctx().unpark_thread(thread, false, RL_INFO);
   }
 }
+
+void wait_until_idle() {
+  // Relacy takes it for a deadlock if all sleeps are untimed, and the explorer may end a timed one.
+  for (checker.now.awaits_idle = this_thread(); checker.now.awaits_idle >= 0;) {
+    block(&checker.now.awaits_idle, true);
+  }
+}
+
+void advance_clock(std::int64_t nanoseconds) noexcept { checker.now.clock += nanoseconds; }
 
 std::int64_t read_clock() noexcept { return checker.now.clock += checker.now.clock_step; }
 

@@ -54,9 +54,6 @@ Word begin_update(Cell& cell, const Site& site);
 void finish_update(Cell& cell, Word value, std::memory_order order, const Site& site);
 void give_up_update(Cell& cell, std::memory_order order, const Site& site);
 
-/// A full fence in every thread, wherever it stands.
-void fence_all_threads();
-
 /// Fails on a data race.
 void access(Cell& cell, bool writes, const Site& site);
 
@@ -72,6 +69,10 @@ void yield();
 /// As a futex. A wake-up orders no memory. `until` is on the clock below, or its largest value.
 void sleep(const void* address, std::uint32_t expected, std::int64_t until);
 void wake(const void* address, int threads);
+/// Returns when every other thread sleeps, without waiting for a timed sleep to end. It orders no
+/// memory. For one thread at a time.
+void wait_until_idle();
+void advance_clock(std::int64_t nanoseconds) noexcept;
 std::int64_t read_clock() noexcept;
 
 /// A number below `options`. The checker tries different ones.

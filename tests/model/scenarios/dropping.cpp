@@ -31,7 +31,7 @@ SCENARIO(cancellation_races_the_submission) {
   stage.release.raise();
 }
 
-// While entries move to the backlog, a submitter sees neither more room nor less than there is.
+// While entries move to the side list, a submitter sees neither more room nor less than there is.
 SCENARIO(cancellation_keeps_the_bound) {
   Stage stage({.max_concurrency = 2, .queue_capacity = 3, .workers = 1});
   const std::stop_source stop;
@@ -158,7 +158,7 @@ SCENARIO(a_blocked_submitter_leaves_the_line) {
   stage.release.raise();
 }
 
-// The second timer may be set just as the lane's alarm rings for the first.
+// The second timer may be set just as the lane's alarm fires for the first.
 SCENARIO(no_alarm_is_lost) {
   Stage stage({.queue_capacity = 2});
   stage.lane.pause();
@@ -180,7 +180,7 @@ SCENARIO(a_frozen_submitter_holds_up_no_timer) {
   thaw();
 }
 
-// The task's deadlock check needs the room's lock, which the frozen one may hold.
+// The deadlock detector needs the lock of the lane's waiters, which the frozen one may hold.
 SCENARIO(a_frozen_waiter_holds_up_no_timer) {
   Stage stage({.queue_capacity = 1});
   Signal is_full;
@@ -211,7 +211,7 @@ SCENARIO(a_timeout_races_the_body) {
   stage.require_as_new();
 }
 
-// The body may start just as the lane's alarm rings for an earlier task.
+// The body may start just as the lane's alarm fires for an earlier task.
 SCENARIO(no_timeout_is_lost) {
   Stage stage({.queue_capacity = 1});
   stage.post({}, {.max_wait = 0us});
@@ -221,7 +221,7 @@ SCENARIO(no_timeout_is_lost) {
   overrunning.on_done([](Future<void>) {});
 }
 
-SCENARIO(reset_races_a_lease) {
+SCENARIO(reset_races_a_worker) {
   Stage stage({.queue_capacity = 6});
   stage.occupy();
   for (int task = 0; task < 6; ++task) {

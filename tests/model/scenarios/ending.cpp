@@ -1,4 +1,4 @@
-// Whole executors: a change of terms, draining and shutdown, against submission.
+// Whole executors: a change of limits, draining and shutdown, against submission.
 
 #include "scenarios/stage.hpp"
 

@@ -1,7 +1,6 @@
 #pragma once
 
 #include "queue/lane_queue.hpp"
-#include "queue/lease.hpp"
 #include "scenarios/scenario.hpp"
 
 #include <array>
@@ -25,12 +24,12 @@ struct Item : detail::Task {
 class Queue {
  public:
   Queue(int slots, int places)
-      : slots_(slots), queue_(terms(slots, places), slots + places, ~std::uint64_t{2}) {}
+      : slots_(slots), queue_(limits(slots, places), slots + places, ~std::uint64_t{2}) {}
 
   Reason find_place(detail::Place& place, int weight, bool may_queue) {
     return queue_.find_easy_place(place, weight, may_queue)
                ? Reason::none
-               : queue_.find_place(place, weight, may_queue, [] { return false; });
+               : queue_.find_place(place, weight, may_queue, [](auto) { return false; });
   }
 
   Reason submit(int weight = 1, bool may_queue = true) {
@@ -61,23 +60,6 @@ class Queue {
     return accept(entry);
   }
 
-  /// Goes on from `held` under a lease, for up to so many tasks. Gives the one that it then holds.
-  template <class Body>
-  const Item* take_leased(const Item* held, int most, Body body) {
-    detail::Lease lease(queue_);
-    for (int step = 0; step < most && held->weight == 1; ++step) {
-      --in_use_;
-      detail::Task* task = step == 0 ? lease.begin() : lease.next();
-      if (task == nullptr) {
-        ++in_use_;
-        break;
-      }
-      held = accept({task, 1});
-      body(step);
-    }
-    return held;
-  }
-
   void free(const Item& item) {
     in_use_ -= item.weight;
     require(queue_.free(item.weight), "an ungated queue asked for the lock");
@@ -99,11 +81,11 @@ class Queue {
   detail::LaneQueue* operator->() { return &queue_; }
 
  private:
-  static detail::Terms terms(int slots, int places) {
-    detail::Terms terms;
-    terms.slots = slots;
-    terms.places = places;
-    return terms;
+  static detail::LaneLimits limits(int slots, int places) {
+    detail::LaneLimits limits;
+    limits.slots = slots;
+    limits.places = places;
+    return limits;
   }
 
   Item* accept(const detail::Entry& entry) {

@@ -5,10 +5,10 @@
 namespace bulkhead::model {
 namespace {
 
-void meet(Stage& stage, int second_lane = 0) {
+void meet(Stage& stage) {
   Meeting meeting;
   {
-    const Actor other([&] { stage.post_to(second_lane, meeting.party(1)); });
+    const Actor other([&] { stage.post(meeting.party(1)); });
     stage.post(meeting.party(0));
   }
   stage.executor->drain();
@@ -22,8 +22,8 @@ SCENARIO(no_task_is_stranded) {
   meet(stage);
 }
 
-// A stream of tiny tasks leaves one worker on its own, under a patrol and a lease. Then it blocks.
-SCENARIO(no_task_is_stranded_behind_a_stream) {
+// A burst of tiny tasks leaves one worker on its own, under a watchdog. Then that worker blocks.
+SCENARIO(no_task_is_stranded_behind_a_burst) {
   Stage stage({.max_concurrency = 2 + choose(2), .queue_capacity = 8});
   Meeting meeting;
   for (int task = 0; task < 8; ++task) {
@@ -37,8 +37,8 @@ SCENARIO(no_task_is_stranded_behind_a_stream) {
   stage.executor->drain();
 }
 
-// The step that makes room is the last before a task that blocks, and tells nobody.
-SCENARIO(a_lease_hides_no_room) {
+// The step that makes room is the last before a task that blocks.
+SCENARIO(a_task_that_blocks_hides_no_room) {
   Stage stage({.queue_capacity = 3});
   stage.occupy();
   Signal got_in;
@@ -54,7 +54,7 @@ SCENARIO(a_lease_hides_no_room) {
 }
 
 // The same, for one that was waiting already and has lost the earlier places to the tasks.
-SCENARIO(no_lease_begins_beside_a_waiter) {
+SCENARIO(a_blocked_submitter_gets_the_last_place) {
   Stage stage({.queue_capacity = 3});
   stage.occupy();
   Signal got_in;
@@ -76,7 +76,25 @@ SCENARIO(shared_workers_find_every_lane) {
   if (choose(2) == 1) {
     stage.post();
   }
-  meet(stage, 1);
+  Meeting meeting;
+  const Actor other([&] { stage.post_to(1, meeting.party(1)); });
+  stage.post(meeting.party(0));
+  wait_until_idle();
+  require(meeting.arrivals == 2, "a lane was left to the shared workers' alarm");
+  stage.executor->drain();
+}
+
+// It may keep the one lane that it has chosen. For the others, an alarm wakes another worker.
+SCENARIO(a_frozen_shared_worker_holds_up_one_lane) {
+  Stage stage({.queue_capacity = 1, .workers = 0}, 3, 2);
+  Signal ran;
+  stage.post([] { freeze_within(80); });
+  wait_until_idle();
+  stage.post_to(1, [&] { ran.raise(); });
+  stage.post_to(2, [&] { ran.raise(); });
+  ran.wait();
+  thaw();
+  stage.executor->drain();
 }
 
 SCENARIO(a_busy_lane_borrows) {
@@ -123,7 +141,7 @@ SCENARIO(blocked_submitters_get_room) {
   post();
 }
 
-// The second lets the first in, and takes its post at the door before the first has left it.
+// The second lets the first in, and watches for room before the first has stopped watching.
 SCENARIO(a_newcomer_lets_a_blocked_submitter_in) {
   Stage stage({.queue_capacity = 0});
   const auto post = [&] { stage.post_patiently(); };

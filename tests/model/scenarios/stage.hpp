@@ -114,12 +114,14 @@ class Stage {
 struct Meeting {
   Stage::Body party(int index) {
     return [this, index] {
+      ++arrivals;
       arrived[index].raise();
       arrived[1 - index].wait();
     };
   }
 
   std::array<Signal, 2> arrived;
+  int arrivals = 0;
 };
 
 }  // namespace bulkhead::model

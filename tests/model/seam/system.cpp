@@ -16,8 +16,8 @@
 
 namespace bulkhead {
 
-// Enough that two workers may search at once.
-int available_cpus() { return 4; }
+// Enough that two workers may spin at once.
+int available_cpus() { return 8; }
 
 namespace detail {
 

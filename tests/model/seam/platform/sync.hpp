@@ -152,11 +152,8 @@ inline void futex_wait(const void* address, std::uint32_t expected, Nanos until)
 }
 inline void futex_wake(const void* address, int threads) noexcept { model::wake(address, threads); }
 
-inline void light_fence() noexcept {}
-inline void heavy_fence() noexcept { model::fence_all_threads(); }
-inline void enable_heavy_fences() noexcept {}
-inline bool has_heavy_fences() noexcept { return true; }
-
+inline void yield_cpu() noexcept { model::yield(); }
+inline int current_cpu() noexcept { return model::this_thread(); }
 inline void cpu_relax() noexcept { model::yield(); }
 
 class Mutex {

@@ -8,6 +8,8 @@
 
 namespace bulkhead::detail {
 
+inline std::size_t default_stack_size() noexcept { return 0; }
+
 class Thread : model::Actor {
  public:
   Thread(std::string_view /*owner*/, std::string_view /*job*/, std::optional<std::size_t> /*stack*/,
