@@ -90,6 +90,9 @@ shrink(tiny_task "50 * microsecond")
 shrink(burst_check_interval "100 * microsecond")
 shrink(burst_length "300 * microsecond")
 
+# A scan for expired entries takes several turns.
+shrink(entries_per_turn 3)
+
 # The deadlock detector sees every wait.
 shrink(first_check 0)
 

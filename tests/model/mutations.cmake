@@ -104,6 +104,12 @@ replace(cancellation_races_the_submission miss_a_stop_before_publishing lane/adm
   "control->cancelled.load()" false)
 replace(cancellation_races_the_submission cancel_without_interrupting locked/locked_queue.cpp
   "gate_.interrupt_submitters()" "void()")
+replace(a_stop_inside_post_takes_no_lock lock_without_a_ticket lane/cancel.cpp
+  "!target.extras->has_ticket.load()" false)
+replace(post_reads_no_options_after_publishing read_options_after_publishing lane/admit.cpp
+  "lane.alarm().arm(alarm_by)" "lane.alarm().arm(std::min(alarm_by, deadline_of(options)))")
+replace(post_reads_no_options_after_publishing read_options_after_a_wait lane/admit.cpp
+  "answer != Reason::queue_full" "!options_.deadline && answer != Reason::queue_full")
 
 # Permits.
 weaken(a_permit_in_the_ring_is_granted
@@ -119,8 +125,53 @@ replace(a_permit_returns_behind_a_task free_a_permit_ahead_of_the_head queue/lan
 weaken(no_alarm_is_lost timer_thread.hpp:fires_by:load timer_thread.cpp:fire_one:store)
 replace(no_timeout_is_lost run_without_an_alarm lane/run.cpp
   "!lane.alarm().fires_by(limit)" false)
+replace(the_ring_scan_misses_no_expiry forget_a_scanned_entry locked/locked_queue.cpp
+  "std::min(earliest_, due)" earliest_)
+replace(the_ring_scan_misses_no_expiry scan_each_entry_once locked/locked_queue.cpp
+  "earliest_ <= time + margin" false)
+replace(the_ring_scan_misses_no_expiry scan_behind_the_head locked/locked_queue.cpp
+  "passed <= 0" false)
+replace(the_ring_scan_misses_no_expiry leave_a_scan_unfinished locked/locked_queue.cpp
+  "next_scan_ = time" "next_scan_ = never")
+
+# Callbacks.
+replace(blocked_callbacks_leave_a_shared_worker borrow_without_a_cap dispatch/lane_workers.cpp
+  "static_cast<int>(queue_.limits().slots)" INT_MAX)
+weaken(the_borrow_cap_strands_no_task lane_workers.cpp:end_borrow:update)
+replace(the_borrow_cap_strands_no_task end_a_turn_without_a_wake workers/worker_loop.cpp
+  "lane.workers().wake(Demand::backlog)" "void()")
+weaken(a_blocked_callback_holds_up_no_other_lane callback_pool.cpp:call_for_help:load
+  callback_pool.cpp:run:update)
+replace(a_blocked_callback_holds_up_no_other_lane start_no_relief_thread dispatch/callback_pool.cpp
+  "runners_.size() <= most_relief" false)
+mutate(a_blocked_callback_holds_up_no_other_lane block_without_calling_for_help
+  dispatch/callback_pool.cpp "if (!scheduled_.empty()" "\\0 && !MUTATED")
+replace(a_blocked_callback_holds_up_no_future serve_a_lane_with_one_thread
+  locked/callback_queue.hpp "threads_ < most_threads" "threads_ < 1")
+replace(a_blocked_callback_holds_up_no_future run_two_callbacks_at_once locked/callback_queue.hpp
+  "!in_callback_ && reports_.empty()" true)
+replace(a_blocked_callback_holds_up_no_future begin_a_turn_without_scheduling lane/complete.cpp
+  "turn.has_more" false)
+replace(a_blocked_callback_holds_up_no_future end_a_turn_without_scheduling lane/complete.cpp
+  "queue.end_turn(turn)" "queue.end_turn(turn) && false")
+replace(unreported_tasks_are_bounded admit_beside_unreported_tasks queue/lane_queue.hpp
+  "!must_report" true)
+replace(unreported_tasks_are_bounded report_without_a_wake lane/complete.cpp
+  "lane.room_waiters().notify()" "void()")
+precede(a_blocked_reset_holds_up_no_other_lane leave_a_blocked_reset_alone executor/bulk_drop.cpp
+  "queue_callbacks(" continue)
 
 # The deadlock detector.
+replace(a_cycle_across_lanes_ends_once overlook_a_running_task executor/deadlock_detector.cpp
+  "!awaits_stuck_task(wait)" true)
+mutate(a_cycle_across_lanes_ends_once end_every_wait_of_a_cycle executor/deadlock_detector.cpp
+  "while (end_one_cycle()) {" "\\0 if (MUTATED) continue;")
+replace(a_cycle_through_the_shared_workers_ends overlook_the_shared_workers
+  executor/deadlock_detector.cpp "held_shared_workers_ < runtime_.shared_pool().size()" true)
+replace(a_cycle_of_waits_for_room_ends_once check_for_deadlocks_once executor/deadlock_detector.cpp
+  "time + recheck_after" never)
+replace(crossed_waits_that_can_end_are_no_deadlock count_a_task_that_will_expire
+  executor/deadlock_detector.cpp "control->start_by != never" false)
 replace(a_wait_that_has_room_is_no_deadlock count_an_ended_wait
   executor/deadlock_detector.cpp "!waiter.is_over()" true)
 precede(a_frozen_waiter_holds_up_no_timer wait_for_the_waiters_lock waiting/room_waiters.hpp
@@ -135,3 +186,9 @@ replace(shutdown_races_a_submission change_limits_without_interrupting queue/gat
 replace(drain_waits_for_follow_ups drain_in_one_pass executor/drain.cpp "sum == previous" true)
 replace(destruction_races_the_last_calls free_under_a_hazard_pointer lane/runtime.hpp
   "HazardPointer::wait_for_none(this)" "void()")
+replace(shutdown_outlasts_retries_behind_a_permit admit_behind_a_held_permit lane/admit.cpp
+  "limits.starved == 0" true)
+replace(shutdown_races_waiters_behind_a_permit wait_for_held_permits executor/shutdown.cpp
+  "limits.open_slots() - held" "limits.open_slots()")
+replace(a_grace_runs_out_as_a_task_starts miss_a_stop_of_all lane/run.cpp
+  "lane.runtime().stops_tasks()" false)

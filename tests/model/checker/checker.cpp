@@ -44,6 +44,7 @@ constexpr unsigned cell_bits = 11;
 
 struct Fiber {
   const void* sleeps_on = nullptr;
+  std::int64_t sleeps_until = no_limit;
   int steps_to_freeze = 0;
 };
 
@@ -100,6 +101,11 @@ bool block(const void* address, bool timed) {
   checker.thread_locals.switch_to(this_thread());
   this_fiber().sleeps_on = nullptr;
   return reason == rl::unpark_reason_normal;
+}
+
+void rouse(int thread) {
+  checker.now.fibers[thread].sleeps_on = nullptr;
+  rl::ctx().unpark_thread(thread, false, RL_INFO);
 }
 
 // Where another thread may get a turn.
@@ -372,9 +378,11 @@ void sleep(const void* address, std::uint32_t expected, std::int64_t until) {
   require(cell != nullptr, "a thread sleeps on a word that it never read");
   if (cell->history[cell->latest] == expected) {
     note("sleep", address, expected, Site());
+    this_fiber().sleeps_until = until;
     if (!block(address, until != no_limit)) {
       checker.now.clock = std::max(checker.now.clock, until);
     }
+    this_fiber().sleeps_until = no_limit;
   }
 }
 
@@ -391,8 +399,7 @@ void wake(const void* address, int threads) {
   for (int woken = 0; woken < std::min(threads, count); ++woken) {
     const int thread = sleepers[(first + woken) % count];
     note("wake", address, thread, Site());
-    checker.now.fibers[thread].sleeps_on = nullptr;
-    rl::ctx().unpark_thread(thread, false, RL_INFO);
+    rouse(thread);
   }
 }
 
@@ -403,7 +410,15 @@ void wait_until_idle() {
   }
 }
 
-void advance_clock(std::int64_t nanoseconds) noexcept { checker.now.clock += nanoseconds; }
+void advance_clock(std::int64_t nanoseconds) noexcept {
+  checker.now.clock += nanoseconds;
+  for (int thread = 0; thread < most_threads; ++thread) {
+    if (const Fiber& fiber = checker.now.fibers[thread];
+        fiber.sleeps_until <= checker.now.clock && fiber.sleeps_on != nullptr) {
+      rouse(thread);
+    }
+  }
+}
 
 std::int64_t read_clock() noexcept { return checker.now.clock += checker.now.clock_step; }
 

@@ -72,6 +72,7 @@ void wake(const void* address, int threads);
 /// Returns when every other thread sleeps, without waiting for a timed sleep to end. It orders no
 /// memory. For one thread at a time.
 void wait_until_idle();
+/// Also ends the timed sleeps that are due by then.
 void advance_clock(std::int64_t nanoseconds) noexcept;
 std::int64_t read_clock() noexcept;
 

@@ -2,6 +2,9 @@
 
 #include "scenarios/stage.hpp"
 
+#include <sys/mman.h>
+#include <unistd.h>
+
 namespace bulkhead::model {
 namespace {
 
@@ -29,6 +32,42 @@ SCENARIO(cancellation_races_the_submission) {
   stage.run([] { fail("a cancelled task ran"); }, {.stop = stop.get_token()}).wait();
   require(stage.post() && !stage.post(), "the place did not come back exactly once");
   stage.release.raise();
+}
+
+// The token is stopped inside the submitting call, while a frozen thread may hold the lane's lock.
+SCENARIO(a_stop_inside_post_takes_no_lock) {
+  const std::stop_source stop;
+  const Executor executor(
+      {.partitions = 1,
+       .context = {[&] { return std::any(stop.request_stop()); }, [](const std::any&) {}}});
+  const Actor frozen([&] {
+    freeze_within(30);
+    executor.lane(0).open();
+  });
+  wait_until_idle();
+  const Admission admission = executor.post([] {}, {.stop = stop.get_token()});
+  require(admission.reason() == Reason::cancelled, "a cancelled task was accepted");
+  thaw();
+}
+
+// The task frees the options of its own submission. They have a page, so a later read crashes.
+SCENARIO(post_reads_no_options_after_publishing) {
+  static const std::size_t size = getpagesize();
+  static void* const page = mmap(nullptr, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  require(mprotect(page, size, PROT_READ | PROT_WRITE) == 0, "there is no page");
+  Stage stage({.queue_capacity = 0});
+  const std::stop_source stop;
+  auto* options = new (page) TaskOptions{.stop = stop.get_token(), .max_wait = 1h};
+  if (choose(2) == 1) {
+    options->wait_for_room = for_ever;
+    stage.post();
+  }
+  const auto free_options = [&] {
+    std::destroy_at(options);
+    mprotect(page, size, PROT_NONE);
+  };
+  stage.post(free_options, *options);
+  stage.executor->drain();
 }
 
 // While entries move to the side list, a submitter sees neither more room nor less than there is.
@@ -125,6 +164,26 @@ SCENARIO(expiry_races_the_grant) {
   stage.release.raise();
   expiring.on_done([](Future<void>) {});
   stage.require_as_new();
+}
+
+// The timer thread reads the ring in place. It must come back for the entries that it has passed,
+// and find its place again after a worker has moved the head.
+SCENARIO(the_ring_scan_misses_no_expiry) {
+  Signal go_on;
+  Stage stage({.queue_capacity = 6});
+  stage.post([&] { go_on.wait(); });
+  stage.post({}, {.max_wait = 1ms});
+  stage.post();
+  if (choose(2) == 1) {
+    pass_time(600us);
+  }
+  stage.post([&] { stage.release.wait(); });
+  const Future<void> later = stage.run({}, {.max_wait = 2ms});
+  go_on.raise();
+  const Future<void> sooner = stage.run({}, {.max_wait = 300us});
+  sooner.wait();
+  later.wait();
+  stage.release.raise();
 }
 
 // Its timeout or its holder frees the slot, and the permit behind it is granted or cancelled.

@@ -81,6 +81,40 @@ SCENARIO(shutdown_races_a_wait_behind_a_permit) {
   require(stage.dropped == 1, "the task behind the permit was not dropped");
 }
 
+// The task behind the permit is submitted again each time that it is dropped.
+SCENARIO(shutdown_outlasts_retries_behind_a_permit) {
+  std::optional<Permit> permit;
+  std::function<void()> submit;
+  Executor executor({.partitions = 1, .on_error = [&](const Failure&) { submit(); }});
+  submit = [&] { static_cast<void>(executor.post([] {})); };
+  permit = executor.lane(0).try_acquire();
+  submit();
+  executor.shutdown();
+}
+
+// A permit that waits is granted or dropped, and a blocked submitter gets an answer.
+SCENARIO(shutdown_races_waiters_behind_a_permit) {
+  Stage stage({.queue_capacity = 1});
+  std::optional<Permit> held = stage.lane.try_acquire();
+  int answers = 0;
+  std::optional<Future<Permit>> kept;
+  stage.lane.acquire().on_done([&](Future<Permit> next) {
+    ++answers;
+    kept = std::move(next);
+  });
+  const Actor submitter([&] { stage.post({}, {.wait_for_room = for_ever}); });
+  const Actor holder([&] { held.reset(); });
+  stage.executor->shutdown();
+  require(answers == 1, "shutdown returned before a permit's callback");
+  submitter.join();
+  stage.require_all_ended();
+  try {
+    kept->get().release();
+  } catch (const Error& error) {
+    require(error.reason() == Reason::closed, "the wrong error");
+  }
+}
+
 // The task is dropped or asked to stop. Otherwise the destructor would wait for ever.
 SCENARIO(a_grace_runs_out_as_a_task_starts) {
   Executor executor(
@@ -92,7 +126,11 @@ SCENARIO(a_grace_runs_out_as_a_task_starts) {
   };
   require(static_cast<bool>(executor.post(until_stopped)), "refused below the limit");
   yield();
-  executor.shutdown(std::chrono::seconds(0));
+  if (choose(2) == 1) {
+    executor.dispose();
+  } else {
+    executor.shutdown(std::chrono::seconds(0));
+  }
 }
 
 SCENARIO(a_task_destroys_its_executor) {

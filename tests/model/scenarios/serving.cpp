@@ -24,7 +24,9 @@ SCENARIO(no_task_is_stranded) {
 
 // A burst of tiny tasks leaves one worker on its own, under a watchdog. Then that worker blocks.
 SCENARIO(no_task_is_stranded_behind_a_burst) {
-  Stage stage({.max_concurrency = 2 + choose(2), .queue_capacity = 8});
+  const int own = 1 + choose(3);
+  Stage stage({.max_concurrency = std::max(own, 2), .queue_capacity = 8, .workers = own}, 1,
+              own == 1 ? 1 : 0);
   Meeting meeting;
   for (int task = 0; task < 8; ++task) {
     stage.post();
@@ -151,38 +153,6 @@ SCENARIO(a_newcomer_lets_a_blocked_submitter_in) {
   stage.release.raise();
   yield();
   post();
-}
-
-// The first has room once the second has started, so it is no reason to refuse the second.
-SCENARIO(a_wait_that_has_room_is_no_deadlock) {
-  Stage stage({.max_concurrency = 2, .queue_capacity = 1});
-  const auto post = [&] { stage.post_patiently(); };
-  stage.occupy();
-  Signal is_full;
-  stage.post([&] {
-    is_full.wait();
-    post();
-  });
-  stage.post(post);
-  is_full.raise();
-  yield();
-  stage.release.raise();
-  stage.require_as_new();
-}
-
-// Each of two tasks waits for one that needs a slot of theirs. If both do, one is told.
-SCENARIO(waits_inside_a_lane_never_hang) {
-  Stage stage({.max_concurrency = 2, .queue_capacity = 2});
-  const auto wait_for_another = [&] {
-    try {
-      stage.run({}, {}).wait();
-    } catch (const Error& error) {
-      require(error.reason() == Reason::would_deadlock, "the wrong error");
-    }
-  };
-  stage.post(wait_for_another);
-  stage.post(wait_for_another);
-  stage.require_as_new();
 }
 
 // A helper joins a weighted task, and is let go however their steps fall.

@@ -12,6 +12,13 @@ namespace bulkhead::model {
 
 inline constexpr auto for_ever = std::chrono::nanoseconds::max();
 
+/// Lets the other threads finish what they can, both before and after `length` has passed.
+inline void pass_time(std::chrono::nanoseconds length) {
+  wait_until_idle();
+  advance_clock(length.count());
+  wait_until_idle();
+}
+
 /// A whole executor, used through its public interface, and a witness to each of its tasks.
 class Stage {
  public:
@@ -41,15 +48,16 @@ class Stage {
   void post_patiently(const Site& site = Site()) {
     require(post({}, {.wait_for_room = for_ever}), "it gave up, or was refused", site);
   }
-  bool post_to(std::size_t index, const Body& body = {}) {
-    return count(executor->lane(index).post(witnessed(body)));
+  bool post_to(std::size_t index, const Body& body = {}, const TaskOptions& options = {}) {
+    return count(executor->lane(index).post(witnessed(body), options));
   }
 
   /// If the task is dropped, abandoning its future tells `on_error`.
   Future<void> run(const Body& body, const TaskOptions& options) {
-    Future<void> future = lane.run(witnessed(body), options);
-    count(future.admission());
-    return future;
+    return counted(lane.run(witnessed(body), options));
+  }
+  Future<void> run_in(std::size_t index, const Body& body, const TaskOptions& options) {
+    return counted(executor->lane(index).run(witnessed(body), options));
   }
 
   /// Returns once a task has started that holds its slots until `release` is raised.
@@ -93,6 +101,11 @@ class Stage {
   bool count(const Admission& admission) {
     accepted += admission ? 1 : 0;
     return static_cast<bool>(admission);
+  }
+
+  Future<void> counted(Future<void> future) {
+    count(future.admission());
+    return future;
   }
 
   Body witnessed(const Body& body) {
