@@ -1,0 +1,10 @@
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+# The linker cannot count the locks that a shared library takes.
+if(BUILD_SHARED_LIBS)
+  list(FILTER sources EXCLUDE REGEX "lock_free_test[.]cpp$")
+endif()
+bulkhead_add_test(isolation_tests SOURCES ${sources})
+set_target_properties(isolation_tests PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
+if(NOT BUILD_SHARED_LIBS)
+  target_link_options(isolation_tests PRIVATE LINKER:--wrap=pthread_mutex_lock)
+endif()
