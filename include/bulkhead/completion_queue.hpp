@@ -45,6 +45,8 @@ class BULKHEAD_API CompletionQueue {
   /// Runs the outstanding completions on the calling thread, and waits up to `grace` for those of
   /// unfinished tasks. If a task ends later, the thread that ends it destroys the callback
   /// uncalled, and a failure goes to its executor's `on_error`.
+  ///
+  /// In the child of a `fork` that has given the queue no work, it runs nothing and does not wait.
   ~CompletionQueue();
 
   /// Readable whenever there are completions to run, with level or edge triggering. Only watch it:

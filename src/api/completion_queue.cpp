@@ -7,6 +7,7 @@
 
 #include <fcntl.h>
 #include <poll.h>
+#include <pthread.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
 
@@ -19,6 +20,16 @@
 
 namespace bulkhead {
 namespace detail {
+namespace {
+
+// How many forks lie between the program's first process and this one.
+constinit unsigned fork_depth = 0;
+
+[[gnu::constructor]] void install_fork_counter() noexcept {
+  pthread_atfork(nullptr, nullptr, [] { ++fork_depth; });
+}
+
+}  // namespace
 
 /// What the senders and the receiver of a `CompletionChannel` share.
 ///
@@ -71,6 +82,11 @@ class ChannelState {
       throw;
     }
     completion.channel_ = this;
+    reserved_in_.store(fork_depth, relaxed);
+  }
+
+  [[nodiscard]] bool is_parents() const noexcept {
+    return reserved_in_.load(relaxed) != fork_depth;
   }
 
   [[nodiscard]] std::size_t outstanding() const noexcept {
@@ -221,6 +237,7 @@ class ChannelState {
 
   // Written by the threads that start operations, and the receiver is usually one of them.
   alignas(cache_line) Atomic<std::uint64_t> reserved_;
+  Atomic<unsigned> reserved_in_{fork_depth};  // The process of the last reservation.
 
   // Written by the receiver. Both lists are in order of sequence number.
   Atomic<std::uint64_t> taken_;
@@ -239,6 +256,7 @@ int CompletionChannel::fd() const noexcept { return state_->fd(); }
 void CompletionChannel::renew_fd() { state_->renew_fd(); }
 void CompletionChannel::reserve(Completion& completion) { state_->reserve(completion); }
 std::size_t CompletionChannel::outstanding() const noexcept { return state_->outstanding(); }
+bool CompletionChannel::is_parents() const noexcept { return state_->is_parents(); }
 void CompletionChannel::collect() noexcept { state_->collect(); }
 bool CompletionChannel::has_ready() const noexcept { return state_->has_ready(); }
 Completion* CompletionChannel::take() noexcept { return state_->take(); }
@@ -307,6 +325,9 @@ CompletionQueue::CompletionQueue(CompletionQueueOptions options)
     : options_(std::move(options)), channel_(std::make_shared<detail::CompletionChannel>()) {}
 
 CompletionQueue::~CompletionQueue() {
+  if (channel_->is_parents()) {
+    return;  // The parent runs the completions, and needs the wake-ups of the shared eventfd.
+  }
   const detail::Nanos deadline = detail::after(detail::now(), options_.grace.count());
   Reporter reporter(options_);
   do {

@@ -1,5 +1,8 @@
+#include <bulkhead/completion_queue.hpp>
+
 #include <gtest/gtest.h>
 
+#include <poll.h>
 #include <sys/wait.h>
 #include <unistd.h>
 #include <array>
@@ -78,6 +81,34 @@ class Fork : public testing::Test {
     executor.dispose();
   }
 };
+
+TEST_F(Fork, LeavesAnInheritedCompletionQueueToTheParent) {
+  const Rig rig(1, 0);
+  int calls = 0;
+  std::optional<CompletionQueue> queue(std::in_place, CompletionQueueOptions{.grace = 1h});
+  queue->deliver(rig.lane.run(rig.gate.task()), [&](Future<void> /*done*/) { ++calls; });
+  queue->post([&] { ++calls; });
+  expect_in_child([&] {
+    queue.reset();
+    EXPECT_EQ(calls, 0);
+  });
+  pollfd readable{.fd = queue->fd(), .events = POLLIN, .revents = 0};
+  EXPECT_EQ(poll(&readable, 1, 0), 1);
+  rig.release();
+  queue.reset();
+  EXPECT_EQ(calls, 2);
+}
+
+TEST_F(Fork, LetsTheChildTakeOverACompletionQueue) {
+  std::optional<CompletionQueue> queue(std::in_place);
+  expect_in_child([&] {
+    const Rig own(1, 0);
+    int result = 0;
+    queue->deliver(own.lane.run([] { return 7; }), [&](Future<int> done) { result = done.get(); });
+    queue.reset();
+    EXPECT_EQ(result, 7);
+  });
+}
 
 TEST_F(Fork, ClosesWhatTheChildInheritsAndTheParentGoesOn) {
   Rig rig(2, 5);

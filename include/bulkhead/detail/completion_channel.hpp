@@ -61,6 +61,8 @@ class BULKHEAD_API CompletionChannel {
   void reserve(Completion& completion);
   /// Completions that were reserved and not yet taken.
   [[nodiscard]] std::size_t outstanding() const noexcept;
+  /// True in the child of a `fork`, until the child reserves a completion.
+  [[nodiscard]] bool is_parents() const noexcept;
 
   /// Makes ready the completions that were sent so far.
   void collect() noexcept;
