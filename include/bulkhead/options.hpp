@@ -64,8 +64,8 @@ struct WorkerInfo {
 ///
 /// `capture` is called at submission. Around the task and its callbacks, the thread that runs
 /// them captures its own state, restores the task's, and afterwards restores its own. Both are
-/// called from many threads. If `capture` throws at submission, the submitting call throws;
-/// what either throws elsewhere is discarded.
+/// called from many threads. If `capture` throws at submission, the submitting call throws.
+/// What either throws elsewhere goes to `on_error`, and the task still runs.
 struct ContextHook {
   std::function<std::any()> capture{};
   std::function<void(const std::any&)> restore{};

@@ -1,5 +1,9 @@
 #include "lane/lane_state.hpp"
 
+#include "lane/current_task.hpp"
+#include "parallel/context_scope.hpp"
+
+#include <exception>
 #include <utility>
 
 namespace bulkhead::detail {
@@ -36,6 +40,10 @@ std::shared_ptr<void> LaneState::make_owner() {
 std::shared_ptr<void> LaneState::share() const noexcept {
   std::shared_ptr<void> owner = owner_.lock();
   return owner != nullptr ? owner : runtime_.weak_from_this().lock();
+}
+
+void report_hook_error() noexcept {
+  CurrentTask::lane()->errors().report(Reason::threw, std::current_exception());
 }
 
 LaneLock::~LaneLock() {

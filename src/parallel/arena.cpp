@@ -121,11 +121,16 @@ bool Arena::prepare_to_lead(const ContextHook& hook) noexcept {
       detour_ = detour_ != nullptr ? detour_ : &pool_->make(1);
       parallel_ = &pool_->make(std::clamp(static_cast<int>(lane_.size()), 2, largest));
     }
+  } catch (...) {
+    return false;
+  }
+  try {
     if (hook.capture) {
       context_ = hook.capture();
     }
     return true;
   } catch (...) {
+    report_hook_error();
     return false;
   }
 }

@@ -7,6 +7,10 @@
 
 namespace bulkhead::detail {
 
+/// In a `catch` block: tells `on_error` what a context hook threw, as a failure of the lane that
+/// this thread is working for. `lane/lane_state.cpp` defines it.
+void report_hook_error() noexcept;
+
 /// Puts a task's context on this thread for a scope, if the executor has a context hook.
 class ContextScope {
  public:
@@ -16,7 +20,8 @@ class ContextScope {
       try {
         own_.emplace(hook_.capture());
         hook_.restore(*context);
-      } catch (...) {  // The task must still end.
+      } catch (...) {
+        report_hook_error();
       }
     }
   }
@@ -27,7 +32,8 @@ class ContextScope {
     if (own_) {
       try {
         hook_.restore(*own_);
-      } catch (...) {  // So must the thread go on.
+      } catch (...) {
+        report_hook_error();
       }
     }
   }

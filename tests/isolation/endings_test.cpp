@@ -4,7 +4,7 @@
 #include <pthread.h>
 
 #include <algorithm>
-#include <atomic>
+#include <any>
 #include <cstddef>
 #include <memory>
 #include <optional>
@@ -74,6 +74,30 @@ TEST(CallbackErrors, OfAResumedCoroutineGoToOnError) {
     coroutines.push_back(resuming_with(std::move(future), throwing));
   });
   EXPECT_EQ(task_errors(rig), ended);
+}
+
+TEST(ContextHookErrors, GoToOnErrorFromEveryThread) {
+  // Only a task's own context has a value, so restoring it throws once for each scope.
+  static thread_local bool is_submitting = false;
+  Rig rig(
+      {.partitions = 1,
+       .context = {
+           .capture = [] { return is_submitting ? std::any(1) : std::any(); },
+           .restore = [](const std::any& saved) { saved.has_value() ? throwing() : nothing(); }}});
+  const auto submit = [&](const TaskOptions& options) {
+    is_submitting = true;
+    Future<void> future = rig.lane.run(nothing, options);
+    is_submitting = false;
+    return future;
+  };
+  EXPECT_EQ(outcome(submit({})), Reason::none);
+  rig.lane.pause();
+  EXPECT_EQ(outcome(submit({.max_wait = 1ms})), Reason::expired);
+  Future<void> dropped = submit({});
+  rig.executor.reset();
+  EXPECT_EQ(outcome(dropped), Reason::reset);
+  rig.release();
+  EXPECT_EQ(task_errors(rig), 3);
 }
 
 TEST(ReadyFutures, OfTasksThatExpireTogetherHaveNoCapturesLeft) {
