@@ -1,7 +1,9 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <atomic>
 #include <set>
+#include <vector>
 
 #include "support/rig.hpp"
 #include "support/threads.hpp"
@@ -50,6 +52,26 @@ TEST_F(ParallelTask, OfWeightOneStaysOnOneThread) { expect_loop_on(1, 1); }
 TEST_F(ParallelTask, UsesAsManyOfItsLanesOwnWorkersAsItsWeightAndNoOtherThread) {
   for (const int weight : {2, 4, 3, 1}) {
     expect_loop_on(static_cast<std::size_t>(weight), weight);
+  }
+}
+
+TEST_F(ParallelTask, GetsWouldDeadlockInAHelperThatWaitsForTheTasksOwnSlots) {
+  for (const Lane& awaited : {rig.lane, rig.executor.lane("idle")}) {
+    Log<Reason> waits;
+    const Job needs_db = [&] { rig.lane.run(nothing).get(); };
+    const Job task = [&] {
+      const pid_t leader = gettid();
+      std::atomic<bool> has_helper = false;
+      parallel_loop(2, [&] {
+        if (gettid() != leader && !has_helper.exchange(true)) {
+          waits.add(reason_thrown_by([&] { awaited.run(needs_db).get(); }));
+        }
+        EXPECT_TRUE(eventually([&] { return has_helper.load(); }));
+      });
+    };
+    EXPECT_EQ(outcome(rig.lane.run(task, {.weight = 4})), Reason::none);
+    rig.release();
+    EXPECT_EQ(waits.entries(), std::vector{Reason::would_deadlock});
   }
 }
 
