@@ -28,7 +28,8 @@ Options lasting_options() {
                      .queue_capacity = 5000,
                      .keys = {"0"},
                      .workers = 0},
-                    {.name = "tiny", .max_concurrency = 2, .queue_capacity = 1}},
+                    {.name = "tiny", .max_concurrency = 2, .queue_capacity = 1},
+                    {.name = "witness", .queue_capacity = 5000}},
           .shared_workers = 2};
 }
 
@@ -40,7 +41,14 @@ Limits first_limits(std::size_t lane) {
 }
 
 Options heard_by(Site& site, Options options) {
-  options.on_error = [&site](const Failure& failure) { site.hear(failure.reason); };
+  options.on_error = [&site](const Failure& failure) {
+    constexpr int calls_per_stall = 512;
+    static thread_local int calls = 0;
+    site.hear(failure.reason);
+    if (++calls % calls_per_stall == 0) {
+      std::this_thread::sleep_for(3ms);  // Long enough for a relief thread to start.
+    }
+  };
   return options;
 }
 
@@ -49,8 +57,9 @@ Options heard_by(Site& site, Options options) {
 Site::Site()
     : executor(heard_by(*this, lasting_options())),
       serial(executor.lane("serial")),
+      witness(executor.lane("witness")),
       guest_(make_guest()) {
-  for (std::size_t index = 0; index < executor.lane_count(); ++index) {
+  for (std::size_t index = 0; index < witness.index(); ++index) {
     lanes.push_back(executor.lane(index));
   }
 }
@@ -58,6 +67,16 @@ Site::Site()
 void Site::hear(Reason reason) {
   (reason == Reason::threw || reason == Reason::timed_out ? failed : dropped)
       .fetch_add(1, std::memory_order_relaxed);
+}
+
+void Site::check(Future<std::uint64_t> ready, std::uint64_t expected) {
+  try {
+    if (ready.get() != expected) {
+      fail("task " + std::to_string(expected) + " got another's result");
+    }
+  } catch (const Error& error) {
+    hear(error.reason());
+  }
 }
 
 std::unique_ptr<Executor> Site::make_guest() {
@@ -127,6 +146,8 @@ std::uint64_t Client::act() {
     hold_permits();
   } else if (draw < 92) {
     control();
+  } else if (draw < 93) {
+    block_a_lane();
   } else {
     observe();
   }
@@ -264,13 +285,7 @@ void Client::collect(Future<std::uint64_t> future, std::uint64_t expected) {
     return;
   }
   const auto check = [&site = site_, expected](Future<std::uint64_t> ready) {
-    try {
-      if (ready.get() != expected) {
-        fail("task " + std::to_string(expected) + " got another's result");
-      }
-    } catch (const Error& error) {
-      site.hear(error.reason());
-    }
+    site.check(std::move(ready), expected);
   };
   const int way = below(8);
   if (way == 0 || (way == 1 && future.wait_for(a_short_time()))) {

@@ -29,6 +29,8 @@ class Site {
 
   /// Tells of a task that was accepted and then failed or was dropped.
   void hear(Reason reason);
+  /// Checks a task's result, or hears how it ended without one.
+  void check(Future<std::uint64_t> ready, std::uint64_t expected);
 
   Lane guest_lane();
   /// Ends the guest, while others may be submitting to it, in one of four ways.
@@ -42,7 +44,8 @@ class Site {
   std::atomic<std::uint64_t> follow_ups_not_made = 0;
   Executor executor;
   std::vector<Lane> lanes;
-  Lane serial;  ///< Its one slot never changes.
+  Lane serial;   ///< Its one slot never changes.
+  Lane witness;  ///< It is not among `lanes`, so its user code never blocks.
 
  private:
   std::unique_ptr<Executor> make_guest();
@@ -80,6 +83,7 @@ class alignas(128) Client {
   void hold_permits();
   void control();
   void observe();
+  void block_a_lane();
 
   Site& site_;
   std::mt19937 random_;
