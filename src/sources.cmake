@@ -5,6 +5,7 @@ set(bulkhead_sources
   api/lane.cpp
   api/outcome.cpp
   api/submit.cpp
+  api/testing.cpp
   dispatch/callback_pool.cpp
   dispatch/fair_share.cpp
   dispatch/lane_workers.cpp
@@ -12,18 +13,27 @@ set(bulkhead_sources
   executor/core.cpp
   executor/deadlock_detector.cpp
   executor/drain.cpp
+  executor/manual_driver.cpp
+  executor/reconfigure.cpp
   executor/registry.cpp
   executor/shutdown.cpp
   executor/stats_reader.cpp
   executor/validate.cpp
+  fair/key_counters.cpp
   lane/admit.cpp
   lane/cancel.cpp
   lane/complete.cpp
+  lane/control.cpp
   lane/expiry.cpp
+  lane/find_place.cpp
   lane/lane_state.cpp
   lane/permits.cpp
+  lane/publish.cpp
   lane/run.cpp
+  lane/wait_for_room.cpp
   lane/worker.cpp
+  locked/extra_entries.cpp
+  locked/fair_order.cpp
   locked/locked_queue.cpp
   locked/task_control.cpp
   memory/depot.cpp

@@ -63,6 +63,15 @@ class BULKHEAD_API Executor : public Submitter {
   /// The counters since construction or the last `reset`. It never blocks a task.
   [[nodiscard]] Stats stats() const;
 
+  /// What its threads are running, oldest first. It returns even while every worker is stuck.
+  [[nodiscard]] std::vector<RunningTask> running() const;
+
+  /// Applies every change that needs no new lane or thread: the limits, up to their ceilings,
+  /// `share`, `max_wait`, `fair`, `per_key`, `target_wait`, `min_concurrency` and `max_bytes`. It
+  /// ignores the hooks. If anything is bad or needs a restart, it throws `InvalidOption` and
+  /// changes nothing.
+  void reconfigure(const Options& options);
+
   /// Waits until no lane has a task, callback or permit, follow-ups included. What they wrote is
   /// then visible. The executor stays open.
   void drain() const;
@@ -82,6 +91,13 @@ class BULKHEAD_API Executor : public Submitter {
   /// As `shutdown()`, but drops what has not started, refuses follow-ups too, and stops the tokens
   /// of running tasks.
   void dispose();
+
+ private:
+  friend class ManualExecutor;
+
+  enum class Threads : bool { none, all };
+  Executor(const Options& options, Threads threads);
+  [[nodiscard]] detail::Runtime& runtime() const noexcept { return *executor_; }
 };
 
 }  // namespace bulkhead

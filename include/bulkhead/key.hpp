@@ -13,6 +13,9 @@
 
 namespace bulkhead {
 
+/// Fair lanes and reports know a key by its first so many bytes. Routing uses all of it.
+inline constexpr std::size_t max_key_bytes = 64;
+
 /// What a task is routed by: a view of a string, or an integer, which routes like its decimal
 /// text. The string must outlive the call that is given the key, and no longer.
 class Key {

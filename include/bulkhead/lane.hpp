@@ -26,6 +26,8 @@ struct Limits {
 /// and then refuses as `closed`. `Submitter` has the submitting calls.
 class BULKHEAD_API Lane : public Submitter {
  public:
+  friend bool operator==(const Lane& one, const Lane& other) noexcept { return one.is(other); }
+
   [[nodiscard]] const std::string& name() const noexcept;
   [[nodiscard]] std::size_t index() const noexcept;
   [[nodiscard]] int max_concurrency() const noexcept;
@@ -44,8 +46,21 @@ class BULKHEAD_API Lane : public Submitter {
 
   /// Takes free slots now. Empty for any refusal. It never overtakes a task that waits.
   [[nodiscard]] std::optional<Permit> try_acquire(const TaskOptions& options = {}) const;
+  [[nodiscard]] std::optional<Permit> try_acquire(Key key, const TaskOptions& options = {}) const;
   /// Queues for slots, in order with the lane's tasks. It needs no worker.
   Future<Permit> acquire(const TaskOptions& options = {}) const;
+  Future<Permit> acquire(Key key, const TaskOptions& options = {}) const;
+
+  /// Continues work that was already admitted. `fn` takes a slot in its turn, but overload, time,
+  /// `close`, `reset` and `dispose` never refuse or drop it, so only the caller bounds how many
+  /// there are. Beyond the lane's bounds it takes the lane's lock. False, with `fn` intact, only
+  /// once the executor has ended, or if `fn` is empty.
+  template <detail::Callable F>
+  bool defer(F&& fn) const {
+    detail::Submission submission = start(nullptr, {}, detail::Submission::Mode::continuation);
+    return static_cast<bool>(
+        detail::submit<detail::Posted<std::decay_t<F>, true>>(submission, std::forward<F>(fn)));
+  }
 
   /// Changes the limits at once. Active tasks keep their slots and pending ones their places, but
   /// one that is now too heavy ever to run is dropped as `bad_weight`. A value that is out of range
@@ -64,6 +79,10 @@ class BULKHEAD_API Lane : public Submitter {
   /// The heaviest keys of the last minute or so, refused work included, heaviest first.
   [[nodiscard]] std::vector<HotKey> hot_keys() const;
 
+  /// For a fair lane, the 16 keys that hold the most slots, and then the most places. It takes the
+  /// lane's lock.
+  [[nodiscard]] std::vector<KeyStats> keys() const;
+
   /// When there will be room, going by the recent drain rate. Zero if there is room now. If the
   /// lane has stopped draining, how long it has been stuck, at most a minute.
   [[nodiscard]] std::chrono::nanoseconds retry_after() const noexcept;
@@ -72,6 +91,7 @@ class BULKHEAD_API Lane : public Submitter {
   friend struct detail::Access;
 
   explicit Lane(detail::LaneState& lane) noexcept;
+  [[nodiscard]] bool is(const Lane& other) const noexcept { return lane_ == other.lane_; }
 };
 
 namespace this_task {

@@ -24,6 +24,16 @@ enum class CpuClass : std::uint8_t {
   background,  ///< `SCHED_IDLE`: runs on what other threads leave over.
 };
 
+/// Fixed limits for each key of a fair lane. Setting either makes the lane fair.
+struct KeyLimits {
+  /// Slots. Unset lets a key take slots while it holds fewer than are free. With 1, the tasks of a
+  /// key run one at a time, in order.
+  std::optional<int> max_concurrency{};
+  /// Tasks that may wait. Unset lets a key queue while it has fewer waiting than there are free
+  /// places.
+  std::optional<int> queue_capacity{};
+};
+
 struct LaneOptions {
   /// Unique. In `Options::each` it replaces the prefix of `partition-0`, `partition-1`, ...
   std::string name{};
@@ -52,6 +62,20 @@ struct LaneOptions {
   /// The most that `Lane::set_limits` may set. Unset means the starting value.
   std::optional<int> max_concurrency_ceiling{};
   std::optional<int> queue_capacity_ceiling{};
+  /// Divides the lane's slots and places among its keys, so that none can hold up another. Free
+  /// slots go to the key that has lately used the least slot time. Without it, tasks start in one
+  /// order.
+  bool fair = false;
+  KeyLimits per_key{};
+  /// While a queue stands, refuses as `overloaded` what would wait longer than this. A burst into
+  /// an empty queue still gets all the places. A fair lane refuses the keys that make the queue.
+  std::optional<Duration> target_wait{};
+  /// Lets the lane find its own limit, from this up to `max_concurrency`: the least that gets full
+  /// throughput from whatever its tasks call. `LaneStats::limit` shows it.
+  std::optional<int> min_concurrency{};
+  /// Bounds the sum of `TaskOptions::bytes` over its tasks and permits that have not ended. In a
+  /// fair lane, a key may add to its own sum only while that is less than what is free.
+  std::optional<std::size_t> max_bytes{};
 };
 
 /// Which worker a start or stop hook runs on.

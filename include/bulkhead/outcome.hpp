@@ -26,9 +26,15 @@ enum class Reason : std::uint8_t {
   cancelled,       ///< Its stop token was stopped before it started.
   expired,         ///< Its `max_wait` or `deadline` passed before it started.
   timed_out,       ///< Failed: its `timeout` or `deadline` passed while it ran.
+  key_full,        ///< Refused: its key has as many tasks waiting in a fair lane as it may.
+  bad_option,  ///< Refused: a `priority` or `strand` in a lane that is not fair, or a `try_` with a
+               ///< `delay`.
+  overloaded,  ///< Refused: it would wait for longer than the lane's `target_wait`.
+  over_budget,  ///< Refused: its `bytes` do not fit in the lane's `max_bytes`, or in its key's
+                ///< part.
 };
 
-inline constexpr std::size_t reason_count = static_cast<std::size_t>(Reason::timed_out) + 1;
+inline constexpr std::size_t reason_count = static_cast<std::size_t>(Reason::over_budget) + 1;
 
 /// The enumerator's name, such as "queue_full".
 BULKHEAD_API std::string_view to_string(Reason reason) noexcept;
@@ -44,7 +50,8 @@ class [[nodiscard]] Admission {
   [[nodiscard]] Reason reason() const noexcept { return static_cast<Reason>(reason_); }
   /// The lane's name, or "" for `bad_route`.
   [[nodiscard]] const std::string& lane() const noexcept { return *lane_; }
-  /// The limit behind a refusal: `queue_capacity` for `queue_full`, else `max_concurrency`.
+  /// The limit behind a refusal: `queue_capacity` for `queue_full` and `key_full`, else
+  /// `max_concurrency`.
   [[nodiscard]] int limit() const noexcept { return limit_; }
 
  private:
@@ -77,6 +84,8 @@ struct Failure {
   std::string lane{};
   Reason reason = Reason::none;
   std::exception_ptr exception{};  ///< What the body threw, or else an `Error`.
+  std::string key{};               ///< Empty unless it is known, as for `RunningTask::key`.
+  std::string label{};             ///< Its `TaskOptions::label`.
 };
 
 }  // namespace bulkhead

@@ -15,8 +15,8 @@ struct TaskControl;
 /// Which slots a permit holds.
 struct Grant {
   LaneState* lane = nullptr;
-  TaskControl* timer = nullptr;  // Only if a timeout may take the slots back.
-  std::uint64_t ticket = 0;      // Only if the permit's entry may still be in the lane's ring.
+  TaskControl* control = nullptr;  // Only if it has a time limit, a key in a fair lane, or bytes.
+  std::uint64_t ticket = 0;        // Only if the permit's entry may still be in the lane's ring.
   int weight = 0;
 };
 

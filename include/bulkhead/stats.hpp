@@ -91,6 +91,17 @@ struct LaneStats {
 
   /// The part of its recent keyed submissions, from 0 to 1, that its heaviest key made.
   double hottest_key_share = 0;
+
+  bool fair = false;
+  /// The slots that it gives out now: `max_concurrency`, unless it finds its own limit.
+  int limit = 0;
+  int min_concurrency = 0;                 ///< Zero if it does not find its own limit.
+  std::chrono::nanoseconds target_wait{};  ///< Zero if it has none.
+  std::uint64_t max_bytes = 0;             ///< Zero if it has none.
+  std::uint64_t bytes_in_use = 0;
+  std::uint64_t delayed = 0;     ///< The pending tasks whose `delay` has yet to pass.
+  std::uint64_t unreported = 0;  ///< Tasks that have ended, and whose callbacks wait or run.
+  int borrowed_workers = 0;      ///< The shared workers that it has now.
 };
 
 struct Stats {
@@ -107,6 +118,26 @@ struct HotKey {
   std::string key{};        ///< Its first 64 bytes.
   std::uint64_t count = 0;  ///< Estimated recent submissions, refused ones included.
   double share = 0;         ///< Of the lane's recent keyed submissions, from 0 to 1.
+};
+
+/// What one key has in a fair lane. A key is known only while it has tasks there.
+struct KeyStats {
+  std::string key{};
+  std::uint64_t active = 0;
+  std::uint64_t pending = 0;
+  std::uint64_t refused = 0;  ///< Since it last had no task in the lane.
+};
+
+/// A task or callback that a thread is running.
+struct RunningTask {
+  std::string lane{};
+  /// Its first 64 bytes. It is known in a fair lane, and in any other while the lane times every
+  /// task.
+  std::string key{};
+  std::string label{};
+  std::chrono::nanoseconds age{};  ///< For a task that was not timed, a lower bound.
+  int thread_id = 0;               ///< The kernel's, as `gettid` and debuggers give it.
+  bool in_callback = false;
 };
 
 /// The counters of every executor that has not ended, from its construction on: `reset()` does

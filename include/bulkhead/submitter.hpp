@@ -19,7 +19,7 @@ namespace bulkhead {
 ///
 /// An executor routes by the key, or without one to a partition that has a free slot.
 /// A lane takes every task itself, and
-/// counts the key only towards `hot_keys`.
+/// uses the key for fairness and reports.
 ///
 /// `fn` is a `std::function` or any callable, move-only too, that takes nothing or a
 /// `std::stop_token`. The token tells of its timeout, its `stop` and the end of a shutdown's grace.

@@ -37,6 +37,22 @@ class Deadline
   template <class Unit>
   constexpr Deadline(std::chrono::time_point<std::chrono::steady_clock, Unit> when) noexcept
       : time_point(Duration{when.time_since_epoch()}) {}
+
+  /// As far ahead as `when` is now. A later change of the system's clock does not move it.
+  template <class Unit>
+  Deadline(std::chrono::time_point<std::chrono::system_clock, Unit> when) noexcept
+      : time_point(from_system_time(Duration{when.time_since_epoch()})) {}
+
+ private:
+  static duration from_system_time(duration when) noexcept {
+    const duration system_now = std::chrono::system_clock::now().time_since_epoch();
+    const duration offset = std::chrono::steady_clock::now().time_since_epoch() - system_now;
+    duration::rep steady = 0;
+    if (when == duration::max() || __builtin_add_overflow(when.count(), offset.count(), &steady)) {
+      return when.count() < 0 ? duration::min() : duration::max();
+    }
+    return duration(steady);
+  }
 };
 
 }  // namespace bulkhead

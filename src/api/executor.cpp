@@ -1,6 +1,7 @@
 #include "executor/core.hpp"
-#include "executor/drain.hpp"
+
 #include "lane/current_task.hpp"
+#include "lane/find_place.hpp"
 
 #include <bulkhead/executor.hpp>
 
@@ -27,7 +28,10 @@ std::size_t sum_over_lanes(const Core& core, Count count) noexcept {
 
 }  // namespace
 
-Executor::Executor(const Options& options) : Submitter(Core::create(options), nullptr) {}
+Executor::Executor(const Options& options) : Executor(options, Threads::all) {}
+
+Executor::Executor(const Options& options, Threads threads)
+    : Submitter(Core::create(options, threads == Threads::all), nullptr) {}
 
 Executor::~Executor() {
   if (detail::is_inherited(executor_.get())) {
@@ -81,24 +85,34 @@ std::size_t Executor::active() const noexcept {
 
 std::size_t Executor::pending() const noexcept {
   return sum_over_lanes(Core::of(*executor_),
-                        [](LaneState& lane) { return lane.queue().read().pending; });
+                        [](LaneState& lane) { return lane.metrics().occupancy().queue.pending; });
 }
 
 bool Executor::is_full() const noexcept {
   return std::ranges::all_of(Core::of(*executor_).lanes(),
-                             [](const auto& lane) { return lane->is_full(); });
+                             [](const auto& lane) { return detail::is_full(*lane, 1); });
 }
 
 Stats Executor::stats() const { return Core::of(*executor_).stats(Since::reset); }
 
+std::vector<RunningTask> Executor::running() const { return Core::of(*executor_).running(); }
+
 // These hold their own reference, because a task or callback may destroy the executor meanwhile.
 
-void Executor::drain() const { drain_for(std::chrono::nanoseconds::max()); }
+void Executor::reconfigure(const Options& options) {
+  Core::of(*executor_).share()->reconfigure(options);
+}
+
+void Executor::drain() const {
+  const auto core = Core::of(*executor_).share();
+  core->drain(core->lanes(), "drain", detail::never);
+}
 
 bool Executor::drain_for(Duration patience) const {
-  Core::of(*executor_).require_outsider("drain");
-  return wait_until_drained(Core::of(*executor_).share()->lanes(), detail::Leftover::nothing,
-                            detail::after(detail::now(), patience.count()));
+  const auto core = Core::of(*executor_).share();
+  return core->drain(
+      core->lanes(), "drain",
+      std::min(detail::after(core->clock().now(), patience.count()), detail::never - 1));
 }
 
 std::size_t Executor::reset() {
@@ -118,7 +132,9 @@ ShutdownReport Executor::shutdown(Duration grace) {
     return {};
   }
   Core::of(*executor_).require_outsider("shutdown");
-  return Core::of(*executor_).share()->shutdown(detail::after(detail::now(), grace.count()));
+  return Core::of(*executor_)
+      .share()
+      ->shutdown(detail::after(executor_->clock().now(), grace.count()));
 }
 
 void Executor::dispose() {

@@ -9,12 +9,25 @@
 
 #include <bulkhead/future.hpp>
 
+#include <algorithm>
+#include <optional>
+
 namespace bulkhead::detail {
 namespace {
 
-// False if `until` came first, or if the wait could never end.
-bool wait_until(FutureState& state, Origin origin, Nanos until) noexcept {
+// False if `patience` ran out first, or if the wait could never end. A timed wait stays one however
+// long it is, because its caller expects no exception.
+bool wait_until_ready(FutureState& state, Origin origin,
+                      std::optional<Duration> patience) noexcept {
+  const auto end_of_wait = [&](Nanos time) {
+    return patience ? std::min(after(time, patience->count()), never - 1) : never;
+  };
   run_pending_callbacks();
+  if ((phase::of(state).load() & (phase::manual | phase::ready)) == phase::manual) {
+    Runtime& runtime = origin.lane->runtime();
+    return runtime.drive(end_of_wait(runtime.clock().now()), [&] { return is_ready(state); });
+  }
+  const Nanos until = patience ? end_of_wait(now()) : never;
   Worker* worker = nullptr;
   BlockedWait blocked{.lane = origin.lane, .future = &state, .is_timed = until != never};
   spin_then_sleep(
@@ -37,13 +50,11 @@ bool wait_until(FutureState& state, Origin origin, Nanos until) noexcept {
 }  // namespace
 
 bool wait_for(FutureState& state, Origin origin, Duration patience) noexcept {
-  // It stays a timed wait however long, because its caller expects no exception.
-  return is_ready(state) ||
-         wait_until(state, origin, std::min(after(now(), patience.count()), never - 1));
+  return is_ready(state) || wait_until_ready(state, origin, patience);
 }
 
 void wait(FutureState& state, Origin origin) {
-  if (!is_ready(state) && !wait_until(state, origin, never)) {
+  if (!is_ready(state) && !wait_until_ready(state, origin, std::nullopt)) {
     throw Error(origin.lane->verdict(Reason::would_deadlock));
   }
 }

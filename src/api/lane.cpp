@@ -1,7 +1,9 @@
 #include "executor/core.hpp"
-#include "executor/drain.hpp"
+
 #include "lane/complete.hpp"
+#include "lane/control.hpp"
 #include "lane/current_task.hpp"
+#include "lane/find_place.hpp"
 #include "lane/permits.hpp"
 
 #include <bulkhead/lane.hpp>
@@ -15,19 +17,21 @@ namespace {
 using detail::LaneLimits;
 using detail::LaneState;
 
-template <class Change>
-void change_limits(LaneState& lane, Change change) {
+// Calls `action(lock)` under the lane's lock, and then finishes the tasks that it ended.
+template <class Action>
+void with_lock(LaneState& lane, Action action) {
   detail::throw_if_inherited(detail::Core::of(lane.runtime()));
   detail::EndedTasks ended(lane);
-  const detail::LaneLock lock(lane, ended.list());
-  LaneLimits limits = lane.queue().limits();
-  const int slots_before = static_cast<int>(limits.slots);
-  change(limits);
-  lane.errors().set_slots(static_cast<int>(limits.slots));
-  lock->set_limits(limits);
-  if (static_cast<int>(limits.slots) < slots_before) {
-    lock->drop_heavier_than(static_cast<int>(limits.slots), Reason::bad_weight);
-  }
+  action(detail::LaneLock(lane, ended.list()));
+}
+
+template <class Change>
+void change_limits(LaneState& lane, Change change) {
+  with_lock(lane, [&](const detail::LaneLock& lock) {
+    LaneLimits limits = lane.queue().limits();
+    change(limits);
+    lock->set_limits(limits);
+  });
 }
 
 void check_limit(const LaneState& lane, const std::string& field, std::optional<int> value,
@@ -47,24 +51,19 @@ const std::string& Lane::name() const noexcept { return *lane_->spec().name; }
 
 std::size_t Lane::index() const noexcept { return lane_->spec().index; }
 
-int Lane::max_concurrency() const noexcept {
-  return static_cast<int>(lane_->queue().limits().slots);
-}
+int Lane::max_concurrency() const noexcept { return lane_->settings().max_concurrency(); }
 
-int Lane::queue_capacity() const noexcept {
-  return static_cast<int>(lane_->queue().limits().places);
-}
+int Lane::queue_capacity() const noexcept { return lane_->settings().queue_capacity(); }
 
 std::size_t Lane::active() const noexcept { return lane_->metrics().occupancy().active; }
 
-std::size_t Lane::pending() const noexcept { return lane_->queue().read().pending; }
+std::size_t Lane::pending() const noexcept { return lane_->metrics().occupancy().queue.pending; }
 
-bool Lane::is_full() const noexcept { return lane_->is_full(); }
+bool Lane::is_full() const noexcept { return detail::is_full(*lane_, 1); }
 
 void Lane::drain() const {
   const auto core = detail::Core::of(*executor_).share();
-  core->require_outsider("Lane::drain");
-  wait_until_drained(core->lanes().subspan(index(), 1), detail::Leftover::nothing, detail::never);
+  core->drain(core->lanes().subspan(index(), 1), "Lane::drain", detail::never);
 }
 
 std::optional<Permit> Lane::try_acquire(const TaskOptions& options) const {
@@ -78,12 +77,24 @@ Future<Permit> Lane::acquire(const TaskOptions& options) const {
   return detail::acquire(submission);
 }
 
+std::optional<Permit> Lane::try_acquire(Key key, const TaskOptions& options) const {
+  detail::Submission submission = start(&key, options, detail::Submission::Mode::slot_or_nothing);
+  return detail::try_acquire(submission);
+}
+
+Future<Permit> Lane::acquire(Key key, const TaskOptions& options) const {
+  detail::Submission submission = start(&key, options, detail::Submission::Mode::may_queue);
+  return detail::acquire(submission);
+}
+
 void Lane::set_limits(const Limits& limits) const {
   check_limit(*lane_, "max_concurrency", limits.max_concurrency, 1, lane_->spec().most_slots);
   check_limit(*lane_, "queue_capacity", limits.queue_capacity, 0, lane_->spec().most_places);
-  change_limits(*lane_, [&](LaneLimits& next) {
-    next.slots = limits.max_concurrency.value_or(static_cast<int>(next.slots));
-    next.places = limits.queue_capacity.value_or(static_cast<int>(next.places));
+  with_lock(*lane_, [&](const detail::LaneLock& lock) {
+    detail::LiveOptions options = lane_->settings().get();
+    options.max_concurrency = limits.max_concurrency.value_or(options.max_concurrency);
+    options.queue_capacity = limits.queue_capacity.value_or(options.queue_capacity);
+    detail::apply_options(*lane_, lock, options);
   });
 }
 
@@ -106,6 +117,18 @@ void Lane::open() const {
 std::vector<HotKey> Lane::hot_keys() const {
   detail::throw_if_inherited(detail::Core::of(*executor_));
   return lane_->metrics().hot_keys();
+}
+
+std::vector<KeyStats> Lane::keys() const {
+  constexpr std::size_t most_keys = 16;
+  std::vector<KeyStats> largest;
+  if (const detail::FairOrder* order = lane_->locked().fair_order()) {
+    with_lock(*lane_, [&](const detail::LaneLock& lock) {
+      lock->pull_all();
+      largest = order->largest_keys(most_keys);
+    });
+  }
+  return largest;
 }
 
 std::chrono::nanoseconds Lane::retry_after() const noexcept {

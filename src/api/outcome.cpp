@@ -28,13 +28,21 @@ std::string describe(const Admission& admission) {
     case Reason::threw:
       return "the task threw";
     case Reason::would_deadlock:
-      return "the call would wait for its own caller (max_concurrency " + limit + ")";
+      return "the wait is part of a cycle, so it would never end (max_concurrency " + limit + ")";
     case Reason::cancelled:
       return "the task was cancelled before it started";
     case Reason::expired:
       return "max_wait or the deadline passed before the task started";
     case Reason::timed_out:
       return "the timeout or the deadline passed while the task ran";
+    case Reason::key_full:
+      return "its key has as many tasks waiting as it may (queue_capacity " + limit + ")";
+    case Reason::bad_option:
+      return "a priority or strand needs a fair lane, and a try_ call takes no delay";
+    case Reason::overloaded:
+      return "the task would wait for longer than target_wait";
+    case Reason::over_budget:
+      return "its bytes do not fit in max_bytes, or in its key's part of that";
     case Reason::none:
       break;
   }
@@ -51,8 +59,9 @@ std::string message_for(const Admission& admission) {
 
 std::string_view to_string(Reason reason) noexcept {
   static constexpr std::array<std::string_view, reason_count> names{
-      "none",  "queue_full", "no_slot",        "bad_weight", "bad_route", "empty_task", "closed",
-      "reset", "threw",      "would_deadlock", "cancelled",  "expired",   "timed_out"};
+      "none",      "queue_full", "no_slot",    "bad_weight",     "bad_route",  "empty_task",
+      "closed",    "reset",      "threw",      "would_deadlock", "cancelled",  "expired",
+      "timed_out", "key_full",   "bad_option", "overloaded",     "over_budget"};
   const auto index = static_cast<std::size_t>(reason);
   return index < names.size() ? names[index] : "unknown";
 }

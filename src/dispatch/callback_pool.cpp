@@ -26,8 +26,20 @@ CallbackPool::CallbackPool(std::size_t lanes, TimerThread& timers)
 void CallbackPool::start(Serve serve, Launch launch) {
   serve_ = std::move(serve);
   launch_ = std::move(launch);
-  const std::lock_guard lock(mutex_);
-  add_thread();
+  if (launch_) {
+    const std::lock_guard lock(mutex_);
+    add_thread();
+  }
+}
+
+bool CallbackPool::serve_one_here() noexcept {
+  const auto lane = scheduled_.find(
+      0, [this](std::size_t each) { return each != lanes_ && scheduled_.claim(each); });
+  if (lane) {
+    callers_activity_.set_thread();
+    serve_(*lane, callers_activity_);
+  }
+  return lane.has_value();
 }
 
 void CallbackPool::add_thread() {
@@ -67,6 +79,7 @@ void CallbackPool::call_for_help() noexcept {
 
 void CallbackPool::run(Runners::iterator self, bool is_relief) noexcept {
   const auto claim = [this](std::size_t lane) { return scheduled_.claim(lane); };
+  self->activity.set_thread();
   std::size_t next = 0;
   for (Nanos idle_until = never;;) {
     const bool was_stopping = stopping_.load();

@@ -34,7 +34,7 @@ class CallbackPool {
 
   CallbackPool(std::size_t lanes, TimerThread& timers);
 
-  /// Starts the first thread. Throws what `launch` throws.
+  /// Starts the first thread, unless `launch` is empty. Throws what `launch` throws.
   void start(Serve serve, Launch launch);
   /// Serves what is scheduled, then joins the threads, except for the caller's own.
   void stop() noexcept;
@@ -46,8 +46,12 @@ class CallbackPool {
   /// destroy.
   void run_last(std::function<void()> job) noexcept;
 
+  /// In place of the threads: serves one lane on the caller's. False if none is scheduled.
+  bool serve_one_here() noexcept;
+
   template <class Visitor>
   void for_each_activity(Visitor visit) {
+    visit(callers_activity_);
     const std::lock_guard lock(mutex_);
     for (const Runner& runner : runners_) {
       visit(runner.activity);
@@ -79,6 +83,7 @@ class CallbackPool {
   Launch launch_;
   std::function<void()> last_job_;
   Alarm watchdog_;
+  Activity callers_activity_;
 
   // Only the pool's threads, the timer thread and readers of stats take it, never around user code.
   Mutex mutex_;

@@ -16,9 +16,14 @@ constexpr auto round_length = static_cast<double>(FairShare::turn_length);
 
 FairShare::FairShare(std::span<const int> shares)
     : fresh_(shares.size()), backlog_(shares.size()), accounts_(shares.size()) {
+  set_shares(shares);
+}
+
+void FairShare::set_shares(std::span<const int> shares) noexcept {
   const int smallest = shares.empty() ? 1 : std::ranges::min(shares);
   for (std::size_t lane = 0; lane < shares.size(); ++lane) {
-    accounts_[lane].rate = static_cast<float>(smallest) / static_cast<float>(shares[lane]);
+    accounts_[lane].rate.store(static_cast<float>(smallest) / static_cast<float>(shares[lane]),
+                               relaxed);
   }
 }
 
@@ -96,7 +101,8 @@ FairShare::Turn FairShare::charge_ahead(std::size_t lane, Demand demand) noexcep
   const double floor = horizon_.load(relaxed) - round_length;
   double virtual_time = account.virtual_time.load(relaxed);
   while (!account.virtual_time.compare_exchange(
-      virtual_time, std::max(virtual_time, floor) + static_cast<double>(expected) * account.rate,
+      virtual_time,
+      std::max(virtual_time, floor) + static_cast<double>(expected) * account.rate.load(relaxed),
       relaxed)) {
   }
   return {lane, demand, expected};
@@ -104,7 +110,7 @@ FairShare::Turn FairShare::charge_ahead(std::size_t lane, Demand demand) noexcep
 
 void FairShare::end_turn(const Turn& turn, Nanos used) noexcept {
   Account& account = accounts_[turn.lane];
-  const double balance = static_cast<double>(used - turn.prepaid) * account.rate;
+  const double balance = static_cast<double>(used - turn.prepaid) * account.rate.load(relaxed);
   const double virtual_time = account.virtual_time.fetch_add(balance, relaxed) + balance;
   account.last_turn.store(static_cast<float>(used), relaxed);
   raise_to(highest_virtual_time_, virtual_time);

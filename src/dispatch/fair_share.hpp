@@ -35,6 +35,8 @@ class FairShare {
   static constexpr Nanos turn_length = 20 * microsecond;
 
   explicit FairShare(std::span<const int> shares);
+  /// There are as many as before.
+  void set_shares(std::span<const int> shares) noexcept;
 
   [[nodiscard]] bool is_listed(std::size_t lane) const noexcept {
     return fresh_.contains(lane) || backlog_.contains(lane);
@@ -65,7 +67,7 @@ class FairShare {
   struct Account {
     Atomic<double> virtual_time;
     Atomic<float> last_turn;  // Nanoseconds.
-    float rate = 1;           // The inverse of its share.
+    Atomic<float> rate;       // The inverse of its share.
   };
 
   std::optional<Turn> next_fresh() noexcept;

@@ -49,6 +49,7 @@ class LaneWorkers {
   bool try_borrow() noexcept;
   /// `wake` must follow, for a worker that `try_borrow` turned away meanwhile.
   void end_borrow() noexcept;
+  [[nodiscard]] int borrowed() const noexcept { return borrowed_.load(relaxed); }
 
   // Spares.
 

@@ -1,7 +1,9 @@
 #include "executor/core.hpp"
 
+#include "executor/drain.hpp"
 #include "executor/lane_specs.hpp"
 #include "lane/complete.hpp"
+#include "lane/control.hpp"
 #include "lane/current_task.hpp"
 #include "lane/expiry.hpp"
 #include "platform/scheduling.hpp"
@@ -36,13 +38,12 @@ std::optional<std::size_t> largest_stack(const Options& options, Lanes lanes, bo
 
 }  // namespace
 
-std::shared_ptr<Runtime> Core::create(const Options& options) {
+std::shared_ptr<Runtime> Core::create(const Options& options, bool has_threads) {
+  // A manual clock starts at the same time in every run, and before any time of the system's.
+  constexpr Nanos manual_start = Nanos{1} << 30;
   validate(options);
-  std::vector<int> shares;
-  for (std::size_t index = 0; options.shared_workers > 0 && index < lane_count(options); ++index) {
-    shares.push_back(lane_options(options, index).share);
-  }
-  const std::shared_ptr<Core> core(new Core(options, shares), &let_go);
+  const std::shared_ptr<Core> core(new Core(options, has_threads ? Clock() : Clock(manual_start)),
+                                   &let_go);
   auto lane_owners = std::make_shared<std::vector<std::shared_ptr<void>>>();
   for (const auto& lane : core->lanes()) {
     lane_owners->push_back(lane->make_owner());
@@ -52,8 +53,8 @@ std::shared_ptr<Runtime> Core::create(const Options& options) {
   return {lane_owners, core.get()};
 }
 
-Core::Core(const Options& options, std::span<const int> shares)
-    : Runtime(options, lane_count(options), shares),
+Core::Core(const Options& options, Clock clock)
+    : Runtime(options, lane_count(options), shares_of(options), clock),
       registration_(options.name),
       lanes_(make_lanes(options)),
       router_(options, lanes_, partition_count(options)),
@@ -61,6 +62,14 @@ Core::Core(const Options& options, std::span<const int> shares)
       deadlock_detector_(*this, lanes_, threads_.workers()),
       bulk_drop_(lanes_, timers()),
       trimmer_(timers()),
+      manual_driver_(*this, lanes_, threads_.workers()),
+      fixed_options_{.name = options.name,
+                     .partitions = options.partitions,
+                     .each = options.each,
+                     .lanes = options.lanes,
+                     .partitioner = options.partitioner,
+                     .shared_workers = options.shared_workers,
+                     .hand_size = options.hand_size},
       stats_reader_(*this, lanes_, threads_.workers()) {
   for (const auto& lane : lanes_) {
     lanes_by_name_.emplace(*lane->spec().name, lane.get());
@@ -87,27 +96,39 @@ std::vector<std::unique_ptr<LaneState>> Core::make_lanes(const Options& options)
     LaneLimits limits;
     limits.slots = lane.max_concurrency;
     limits.places = lane.queue_capacity;
-    lanes.push_back(std::make_unique<LaneState>(*this, spec, limits, handler));
+    LaneState& state =
+        *lanes.emplace_back(std::make_unique<LaneState>(*this, spec, limits, handler));
+    const LiveOptions live = live_options_of(lane);
+    if (live.is_fair) {
+      state.locked().prepare_fair();
+    }
+    TaskList none;
+    apply_options(state, LaneLock(state, none), live);
   }
   return lanes;
 }
 
 void Core::start_threads(const Options& options) {
+  const auto serve = [this](std::size_t lane, Activity& activity) {
+    serve_callbacks(*lanes_[lane], activity);
+  };
+  if (clock().is_manual()) {
+    callback_pool().start(serve, nullptr);
+    return;
+  }
   trimmer_.attach();
   // Both kinds take short slices, so that CPU-bound workers make no timer late.
-  callback_pool().start(
-      [this](std::size_t lane, Activity& activity) { serve_callbacks(*lanes_[lane], activity); },
-      [this, stack_size = largest_stack(options, lanes_, false),
-       mask = SignalMask::of_this_thread()](std::optional<Thread>& thread,
-                                            std::function<void()> body) {
-        thread.emplace(
-            name(), "notify", stack_size,
-            [body = std::move(body)] {
-              set_slice(short_slice);
-              body();
-            },
-            mask);
-      });
+  callback_pool().start(serve, [this, stack_size = largest_stack(options, lanes_, false),
+                                mask = SignalMask::of_this_thread()](std::optional<Thread>& thread,
+                                                                     std::function<void()> body) {
+    thread.emplace(
+        name(), "notify", stack_size,
+        [body = std::move(body)] {
+          set_slice(short_slice);
+          body();
+        },
+        mask);
+  });
   timer_thread_.emplace(
       name(), "timer", std::nullopt,
       [this] {
@@ -133,6 +154,22 @@ Stats Core::stats(StatsReader::Since since) {
               .shared_workers = shared_pool().size()};
   stats_reader_.read(stats, since);
   return stats;
+}
+
+std::vector<RunningTask> Core::running() {
+  throw_if_inherited(*this);
+  return stats_reader_.running();
+}
+
+bool Core::drain(Lanes lanes, std::string_view call, Nanos until) {
+  require_outsider(call);
+  const bool is_drained = wait_until_drained(lanes, Leftover::nothing, until);
+  if (!is_drained && until == never) {
+    throw Error(Reason::would_deadlock, "",
+                "bulkhead: would_deadlock: nothing could end " + std::string(call) +
+                    " of manual executor '" + name() + "', as with a held permit or a paused lane");
+  }
+  return is_drained;
 }
 
 void Core::require_outsider(std::string_view call) const {

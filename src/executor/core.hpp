@@ -2,6 +2,7 @@
 
 #include "executor/bulk_drop.hpp"
 #include "executor/deadlock_detector.hpp"
+#include "executor/manual_driver.hpp"
 #include "executor/registry.hpp"
 #include "executor/stats_reader.hpp"
 #include "lane/lane_state.hpp"
@@ -21,11 +22,14 @@
 
 namespace bulkhead::detail {
 
+/// Whose tasks a lane refuses, each step with those of the steps before it.
+enum class Closure : std::uint8_t { outsiders, follow_ups, continuations };
+
 /// All of an executor. Lane handles share it, so it outlives its threads.
 class Core final : public Runtime {
  public:
   /// The result also owns what `LaneState::share` hands out.
-  static std::shared_ptr<Runtime> create(const Options& options);
+  static std::shared_ptr<Runtime> create(const Options& options, bool has_threads);
   ~Core() override;
 
   /// Every runtime is a core.
@@ -40,9 +44,16 @@ class Core final : public Runtime {
   [[nodiscard]] Router& router() noexcept { return router_; }
   [[nodiscard]] std::size_t worker_count() noexcept { return threads_.workers().size(); }
 
+  ManualDriver& manual_driver() noexcept { return manual_driver_; }
+
   [[nodiscard]] Stats stats(StatsReader::Since since);
+  [[nodiscard]] std::vector<RunningTask> running();
+  void reconfigure(const Options& options);
   /// Throws `would_deadlock` if the caller is one of this executor's tasks or callbacks.
   void require_outsider(std::string_view call) const;
+
+  /// False if `until` came first.
+  bool drain(Lanes lanes, std::string_view call, Nanos until);
 
   // These are in `shutdown.cpp`.
   std::size_t reset();
@@ -64,11 +75,14 @@ class Core final : public Runtime {
     Alarm alarm_;
   };
 
-  Core(const Options& options, std::span<const int> shares);
+  Core(const Options& options, Clock clock);
+  bool step(Nanos until) noexcept override { return manual_driver_.step(until); }
   std::vector<std::unique_ptr<LaneState>> make_lanes(const Options& options);
   void start_threads(const Options& options);
 
-  void close_lanes(bool to_follow_ups) noexcept;
+  /// Gives how many delayed tasks it dropped.
+  std::size_t close_lanes(Closure closure) noexcept;
+  void wait_for_callbacks() noexcept;
   void stop_running_tasks() noexcept;
   /// False if `until` came first. It adds to `dropped`.
   bool finish_work(Nanos until, std::size_t& dropped) noexcept;
@@ -84,6 +98,9 @@ class Core final : public Runtime {
   DeadlockDetector deadlock_detector_;
   BulkDrop bulk_drop_;
   Trimmer trimmer_;
+  ManualDriver manual_driver_;
+  Options fixed_options_;  // As given, without the hooks.
+  Mutex reconfigure_mutex_;
   StatsReader stats_reader_;
   Mutex stop_mutex_;
   std::optional<Thread> timer_thread_;

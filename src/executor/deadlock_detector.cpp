@@ -1,6 +1,7 @@
 #include "executor/deadlock_detector.hpp"
 
 #include "lane/complete.hpp"
+#include "lane/find_place.hpp"
 #include "results/promise.hpp"
 
 #include <algorithm>
@@ -21,6 +22,7 @@ DeadlockDetector::DeadlockDetector(Runtime& runtime, Lanes lanes, std::deque<Wor
   waits_.reserve(workers.size());
   unvisited_.reserve(workers.size());
   to_visit_.reserve(workers.size());
+  stuck_in_lane_.reserve(workers.size());
 }
 
 Nanos DeadlockDetector::check(Nanos time) noexcept {
@@ -32,7 +34,7 @@ Nanos DeadlockDetector::check(Nanos time) noexcept {
   for (const bool with_timed : {false, true}) {
     find_stuck(with_timed);
     while (end_one_cycle()) {
-      free_what_can_end();
+      refine();
     }
   }
   for (const Wait& wait : waits_) {
@@ -61,27 +63,42 @@ void DeadlockDetector::find_stuck(bool with_timed) noexcept {
                                                       blocked.lane->spec().index == wait.lane);
     wait.is_stuck =
         may_be_endless && !blocked.is_deadlocked && !wait.worker->leader().is_replaceable();
-    wait.target = {.blocking_weight = wait.is_stuck ? blocked.lane->workers().heaviest() : 0};
-  }
-  free_what_can_end();
-  for (Wait& wait : waits_) {
+    wait.target = {};
     if (wait.is_stuck) {
-      inspect(wait);
+      // In a fair lane, any slot that a stuck task holds may be the one that keeps its key waiting.
+      const LaneLimits limits = blocked.lane->queue().limits();
+      wait.target.blocking_weight =
+          limits.fair != 0 ? static_cast<int>(limits.slots) : blocked.lane->workers().heaviest();
     }
   }
-  free_what_can_end();
+  refine();
 }
 
-void DeadlockDetector::free_what_can_end() noexcept {
+// What blocks a task in a fair lane depends on which waits are stuck, so it looks again when any is
+// freed.
+void DeadlockDetector::refine() noexcept {
+  free_what_can_end();
+  do {
+    for (Wait& wait : waits_) {
+      if (wait.is_stuck) {
+        inspect(wait);
+      }
+    }
+  } while (free_what_can_end());
+}
+
+bool DeadlockDetector::free_what_can_end() noexcept {
+  bool has_freed = false;
   for (bool has_changed = true; std::exchange(has_changed, false);) {
     count_held();
     for (Wait& wait : waits_) {
       if (wait.is_stuck && can_end(wait)) {
         wait.is_stuck = false;
-        has_changed = true;
+        has_changed = has_freed = true;
       }
     }
   }
+  return has_freed;
 }
 
 void DeadlockDetector::count_held() noexcept {
@@ -146,8 +163,8 @@ bool DeadlockDetector::lacks_slots(const Wait& wait) const noexcept {
 
 void DeadlockDetector::inspect(Wait& wait) noexcept {
   LaneState& lane = *wait.blocked->lane;
-  Target& target = wait.target;
-  target.is_queued = false;
+  const RoomWaiters::Waiter* room = wait.blocked->room;
+  Target& target = wait.target = {.is_queued = false};
   if (!LaneLock::try_lock_mutex(lane)) {
     return;
   }
@@ -155,46 +172,79 @@ void DeadlockDetector::inspect(Wait& wait) noexcept {
   {
     const LaneLock lock(lane, granted.list(), std::adopt_lock);
     Task* first = lock->first_pending();
-    target.blocking_weight =
-        first != nullptr && !expires(*first) ? TaskHeader::of(*first).weight() : 0;
-    if (wait.blocked->room != nullptr) {
-      target.blocking_weight =
-          first != nullptr ? target.blocking_weight : wait.blocked->room->weight();
-      inspect_room(wait, lock);
+    const bool is_fair = lane.queue().limits().fair != 0;
+    if (is_fair) {
+      target.blocking_weight = max_slots + 1;
+    } else if (first != nullptr) {
+      target.blocking_weight = expires(*first) ? 0 : TaskHeader::of(*first).weight();
+    } else if (room != nullptr) {
+      target.blocking_weight = room->weight();
+    }
+    if (room != nullptr) {
+      inspect_room(wait);
     }
     // The queue may be long, so it is read only if the lane's head cannot move.
     if (lacks_threads(lane) || lacks_slots(wait)) {
-      lock->for_each_unstarted([&](Task& entry, bool is_pending) {
-        const TaskControl* control = TaskControl::from(&entry);
-        const bool is_permit = control != nullptr && control->is_permit;
-        if (!is_pending && !expires(entry)) {
-          target.ready_weight += TaskHeader::of(entry).weight();
-        }
-        if (wait.blocked->room != nullptr) {
-          target.is_queued = target.is_queued && !(is_pending && expires(entry));
-        } else if (users_task(entry) == wait.blocked->future) {
-          target.is_queued = !expires(entry);
-          target.needs_thread = !is_permit;
-          target.needs_slots = is_pending;
-        }
-      });
+      lock->for_each_unstarted(
+          [&](Task& entry, bool is_pending) { inspect_entry(wait, entry, is_pending); });
     }
   }
   granted.hand_off();
 }
 
+void DeadlockDetector::inspect_entry(Wait& wait, Task& entry, bool is_pending) noexcept {
+  LaneState& lane = *wait.blocked->lane;
+  Target& target = wait.target;
+  const auto is_blocked = [&] {
+    return lane.queue().limits().fair == 0 || is_blocked_fairly(lane, entry);
+  };
+  if (!is_pending && !expires(entry)) {
+    target.ready_weight += TaskHeader::of(entry).weight();
+  }
+  if (wait.blocked->room != nullptr) {
+    target.is_queued = target.is_queued && !(is_pending && (expires(entry) || !is_blocked()));
+  } else if (users_task(entry) == wait.blocked->future) {
+    const TaskControl* control = TaskControl::from(&entry);
+    target.is_queued = !expires(entry);
+    target.needs_thread = control == nullptr || !control->is_permit;
+    target.needs_slots = is_pending && is_blocked();
+  }
+}
+
 // The closed gate keeps room from appearing, and the waiters' lock keeps it from being taken.
-void DeadlockDetector::inspect_room(Wait& wait, const LaneLock& /*lock*/) noexcept {
+void DeadlockDetector::inspect_room(Wait& wait) noexcept {
   LaneState& lane = *wait.blocked->lane;
   RoomWaiters::Waiter& waiter = *wait.blocked->room;
   wait.target.needs_thread = false;
-  if (const auto waiters_lock = lane.room_waiters().try_lock(); waiters_lock && !waiter.is_over()) {
-    // A task may overtake a blocked caller that is waiting for slots which stuck tasks hold.
-    const int left = static_cast<int>(lane.queue().limits().slots) - held_[lane.spec().index].slots;
-    const bool has_overtaken = waiter.weight_in_front() > left && waiter.try_out_of_turn();
-    wait.target.is_queued =
-        !has_overtaken && lane.queue().unreported() == 0 && lane.is_full(waiter.weight());
+  const auto waiters_lock = lane.room_waiters().try_lock();
+  if (!waiters_lock || waiter.is_over() || lane.queue().unreported() != 0 ||
+      lane.queue().has_delayed()) {
+    return;
   }
+  if (lane.queue().limits().fair != 0) {
+    wait.target.is_queued =
+        !waiter.try_out_of_turn() && is_blocked_fairly(lane, *wait.blocked->entry);
+    return;
+  }
+  // A task may overtake a blocked caller that is waiting for slots which stuck tasks hold.
+  const int left = lane.settings().max_concurrency() - held_[lane.spec().index].slots;
+  const bool has_overtaken = waiter.weight_in_front() > left && waiter.try_out_of_turn();
+  wait.target.is_queued = !has_overtaken && is_full(lane, waiter.weight());
+}
+
+bool DeadlockDetector::is_blocked_fairly(LaneState& lane, Task& entry) noexcept {
+  const DetailedControl* task = DetailedControl::from(TaskControl::from(&entry));
+  const std::int64_t left = lane.settings().max_concurrency() - held_[lane.spec().index].slots;
+  if (task == nullptr) {
+    return TaskHeader::of(entry).weight() > left;
+  }
+  stuck_in_lane_.clear();
+  for (const Wait& wait : waits_) {
+    if (wait.is_stuck && wait.lane == lane.spec().index && wait.worker->fair_task() != nullptr) {
+      stuck_in_lane_.push_back(wait.worker->fair_task());
+    }
+  }
+  return lane.locked().fair_order()->is_blocked(*task, left, stuck_in_lane_);
 }
 
 bool DeadlockDetector::depends_on(const Wait& wait, const Wait& other) const noexcept {

@@ -57,10 +57,14 @@ class DeadlockDetector {
 
   void pin_waits() noexcept;
   void find_stuck(bool with_timed) noexcept;
-  void free_what_can_end() noexcept;
+  void refine() noexcept;
+  /// Says whether it freed any.
+  bool free_what_can_end() noexcept;
   void count_held() noexcept;
   void inspect(Wait& wait) noexcept;
-  void inspect_room(Wait& wait, const LaneLock& lock) noexcept;
+  void inspect_room(Wait& wait) noexcept;
+  void inspect_entry(Wait& wait, Task& entry, bool is_pending) noexcept;
+  bool is_blocked_fairly(LaneState& lane, Task& entry) noexcept;
   bool end_one_cycle() noexcept;
 
   [[nodiscard]] bool can_end(const Wait& wait) const noexcept;
@@ -75,6 +79,7 @@ class DeadlockDetector {
   std::vector<Wait> waits_;  // Sorted by `task`.
   std::vector<Wait*> unvisited_;
   std::vector<Wait*> to_visit_;
+  std::vector<const DetailedControl*> stuck_in_lane_;
   std::vector<Held> held_;  // For each lane.
   int held_shared_workers_ = 0;
 };

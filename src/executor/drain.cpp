@@ -15,6 +15,9 @@ std::optional<std::uint64_t> drained_at(LaneState& lane, Leftover allowed) noexc
   const std::uint64_t settled = quiescence.settled();
   // A permit that this misses was granted after `settled` was read, so the queue is ahead.
   const std::int64_t held = quiescence.held_by_permits();
+  if (lane.queue().has_delayed()) {
+    return std::nullopt;
+  }
   if (settled == lane.queue().accepted_weight()) {
     return allowed != Leftover::nothing || held == 0 ? std::optional(settled) : std::nullopt;
   }
@@ -41,7 +44,11 @@ std::optional<std::uint64_t> wait_for_lane(LaneState& lane, Leftover allowed,
     total = total ? total : drained_at(lane, allowed);
     return total.has_value();
   };
-  spin_then_sleep(until, ready, [&] { lane.quiescence().wait(until, ready); });
+  if (lane.clock().is_manual()) {
+    lane.runtime().drive(until, ready);
+  } else {
+    spin_then_sleep(until, ready, [&] { lane.quiescence().wait(until, ready); });
+  }
   return total;
 }
 
@@ -64,7 +71,7 @@ bool wait_until_drained(Lanes lanes, Leftover allowed, Nanos until) noexcept {
     if (lanes.size() == 1 || sum == previous) {
       return true;
     }
-    if (previous && now() >= until) {
+    if (previous && lanes.front()->clock().now() >= until) {
       return false;
     }
     previous = sum;

@@ -33,11 +33,16 @@ void change_lane(LaneState& lane, Action action) noexcept {
   ended.hand_off();
 }
 
-void close_lane(LaneState& lane, const LaneLock& lock, bool to_follow_ups) noexcept {
+void close_lane(LaneState& lane, const LaneLock& lock, Closure closure) noexcept {
   LaneLimits limits = lane.queue().limits();
-  if (limits.sealed == 0 && (to_follow_ups || limits.ending == 0)) {
-    limits.ending = 1;
-    limits.sealed = to_follow_ups ? 1 : 0;
+  limits.ending = 1;
+  limits.sealed |= closure >= Closure::follow_ups ? 1 : 0;
+  limits.ended |= closure >= Closure::continuations ? 1 : 0;
+  lock->set_limits(limits);
+}
+
+void resume(LaneState& lane, const LaneLock& lock) noexcept {
+  if (LaneLimits limits = lane.queue().limits(); limits.paused != 0) {
     limits.paused = 0;
     lock->set_limits(limits);
   }
@@ -66,8 +71,13 @@ class PermitUnblocker {
  private:
   std::size_t unblock(LaneState& lane, const LaneLock& lock, std::int64_t held) noexcept {
     LaneLimits limits = lane.queue().limits();
-    const std::size_t dropped = lock->drop_heavier_than(limits.open_slots() - held, Reason::closed);
-    if (dropped > 0 || (limits.starved == 0 && !lane.room_waiters().empty())) {
+    const std::size_t dropped =
+        lock->drop_heavier_than(lane.settings().max_concurrency() - held, Reason::closed);
+    // What is left fits beside the permits, or is a continuation, which may be what releases one.
+    const std::int64_t needed = held + lock->heaviest_waiting();
+    if (dropped > 0 || needed > limits.open_slots() ||
+        (limits.starved == 0 && !lane.room_waiters().empty())) {
+      limits.slots = std::max(needed, limits.open_slots());
       ++changed_lanes_;
       limits.starved = 1;  // Or a callback that submits its task again would never let this end.
       lock->set_limits(limits);
@@ -85,15 +95,19 @@ bool has_running_task(LaneState& lane) noexcept {
          lane.metrics().overrunning() > 0;
 }
 
+}  // namespace
+
 // Waits for the callback threads to finish what is queued, but not for user code that is slow.
-void wait_for_callbacks(Lanes lanes) noexcept {
+void Core::wait_for_callbacks() noexcept {
+  while (clock().is_manual() && callback_pool().serve_one_here()) {
+  }
   constexpr Nanos longest_wait = 500 * millisecond;
   constexpr Nanos longest_pause = 50 * millisecond;
   const Nanos give_up = now() + longest_wait;
   std::int64_t fewest = std::numeric_limits<std::int64_t>::max();
   for (Nanos progress_at = now(); now() < std::min(give_up, progress_at + longest_pause);) {
     std::int64_t unreported = 0;
-    for (const auto& lane : lanes) {
+    for (const auto& lane : lanes_) {
       unreported += lane->queue().unreported();
     }
     if (unreported == 0) {
@@ -104,8 +118,6 @@ void wait_for_callbacks(Lanes lanes) noexcept {
     EventCount().wait(now() + millisecond / 4, [] { return false; });
   }
 }
-
-}  // namespace
 
 std::size_t Core::reset() {
   std::vector<TaskList> ended(lanes_.size());
@@ -119,10 +131,16 @@ std::size_t Core::reset() {
   return dropped;
 }
 
-void Core::close_lanes(bool to_follow_ups) noexcept {
+std::size_t Core::close_lanes(Closure closure) noexcept {
+  std::size_t dropped = 0;
   for (const auto& lane : lanes_) {
-    change_lane(*lane, [&](const LaneLock& lock) { close_lane(*lane, lock, to_follow_ups); });
+    change_lane(*lane, [&](const LaneLock& lock) {
+      close_lane(*lane, lock, closure);
+      dropped += lock->end_delays(Reason::closed);
+      resume(*lane, lock);
+    });
   }
+  return dropped;
 }
 
 // If every worker is idle or waits on the executor itself, a number that changes with any progress.
@@ -145,14 +163,17 @@ bool Core::finish_work(Nanos until, std::size_t& dropped) noexcept {
   Nanos look_every = 100 * millisecond;
   std::optional<std::uint64_t> earlier;
   PermitUnblocker unblocker(lanes_);
-  for (;;) {
+  for (bool has_ended = false;;) {
     const bool is_blocked = wait_until_drained(lanes_, Leftover::held_permits_and_pending,
-                                               std::min(until, now() + look_every));
+                                               std::min(until, clock().now() + look_every));
     if (is_blocked && wait_until_drained(lanes_, Leftover::held_permits, 0)) {
-      close_lanes(true);
-      return true;
+      if (std::exchange(has_ended, true)) {
+        return true;
+      }
+      close_lanes(Closure::continuations);  // Any thread may have added one just before this.
+      continue;
     }
-    if (now() >= until) {
+    if (clock().now() >= until) {
       return false;
     }
     if (is_blocked) {
@@ -183,7 +204,7 @@ void Core::join_threads() noexcept {
 }
 
 void Core::shutdown() noexcept {
-  close_lanes(false);
+  close_lanes(Closure::outsiders);
   std::size_t dropped = 0;
   finish_work(never, dropped);
   stop_threads();
@@ -191,13 +212,13 @@ void Core::shutdown() noexcept {
 
 ShutdownReport Core::shutdown(Nanos until) {
   ShutdownReport report;
-  close_lanes(false);
+  report.dropped = close_lanes(Closure::outsiders);
   if (finish_work(until, report.dropped)) {
     stop_threads();
     return report;
   }
   std::vector<bool> is_running(lanes_.size());
-  close_lanes(true);
+  close_lanes(Closure::follow_ups);
   for (const auto& lane : lanes_) {
     change_lane(*lane, [&](const LaneLock& lock) {
       report.dropped += lock->drop_unstarted(Reason::closed);
@@ -205,9 +226,9 @@ ShutdownReport Core::shutdown(Nanos until) {
     is_running[lane->spec().index] = has_running_task(*lane);
   }
   stop_running_tasks();
-  wait_for_callbacks(lanes_);
+  wait_for_callbacks();
   // A worker that is between two tasks settles in a moment, and one in a callback does not.
-  const Nanos moment = now() + 20 * millisecond;
+  const Nanos moment = clock().is_manual() ? 0 : now() + 20 * millisecond;
   for (std::size_t index = 0; index < lanes_.size(); ++index) {
     if (is_running[index] ||
         !wait_until_drained(lanes().subspan(index, 1), Leftover::held_permits, moment)) {
@@ -229,9 +250,7 @@ void Core::dispose() {
   std::vector<TaskList> ended(lanes_.size());
   for (const auto& lane : lanes_) {
     const LaneLock lock(*lane, ended[lane->spec().index]);
-    LaneLimits limits = lane->queue().limits();
-    limits.ending = limits.sealed = 1;
-    lock->set_limits(limits);
+    close_lane(*lane, lock, Closure::follow_ups);
     lock->drop_unstarted(Reason::closed);
   }
   stop_running_tasks();
@@ -243,7 +262,11 @@ void Core::shut_down_later() noexcept {
   if (stops_threads()) {
     return;  // From a stop hook: the thread that is joining finishes the job.
   }
-  close_lanes(false);
+  close_lanes(Closure::outsiders);
+  if (clock().is_manual()) {  // Whoever is driving it keeps it alive.
+    manual_driver_.finish_when_idle([this] { shutdown(); });
+    return;
+  }
   self_ = share();
   callback_pool().run_last([this] {
     const std::shared_ptr<Core> last_use = std::move(self_);

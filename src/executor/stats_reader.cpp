@@ -39,10 +39,18 @@ void subtract(LaneStats& from, const LaneStats& baseline) noexcept {
 
 void read_settings(LaneStats& stats, LaneState& lane) noexcept {
   const LaneLimits limits = lane.queue().limits();
-  stats.max_concurrency = static_cast<int>(limits.slots);
-  stats.queue_capacity = static_cast<int>(limits.places);
+  const LiveOptions options = lane.settings().get();
+  stats.max_concurrency = options.max_concurrency;
+  stats.queue_capacity = options.queue_capacity;
   stats.workers = lane.spec().workers;
-  stats.max_wait = nanoseconds(lane.spec().max_wait == never ? 0 : lane.spec().max_wait);
+  stats.max_wait = nanoseconds(options.max_wait == never ? 0 : options.max_wait);
+  stats.fair = options.is_fair;
+  stats.limit = static_cast<int>(limits.slots);
+  stats.min_concurrency = options.min_concurrency;
+  stats.target_wait = nanoseconds(options.target_wait == never ? 0 : options.target_wait);
+  stats.max_bytes = options.max_bytes == ByteBudget::unlimited ? 0 : options.max_bytes;
+  stats.bytes_in_use = lane.bytes().used();
+  stats.borrowed_workers = lane.workers().borrowed();
   stats.paused = limits.paused != 0;
   stats.closed = limits.restricted();
 }
@@ -65,25 +73,48 @@ Nanos StatsReader::FirstSeen::age(std::uint64_t seen, Nanos time) noexcept {
   return time - when;
 }
 
+template <class Visitor>
+void StatsReader::for_each_busy_thread(Nanos time, Visitor visit) {
+  const auto look = [&](const Activity& activity, FirstSeen& first_seen) {
+    if (const Activity::Reading doing = activity.read(); doing.kind != Activity::Kind::idle) {
+      const Nanos seen_for = first_seen.age(doing.serial, time);
+      visit(activity, doing, doing.since == 0 ? seen_for : std::max<Nanos>(time - doing.since, 0));
+    }
+  };
+  for (std::size_t index = 0; index < workers_.size(); ++index) {
+    look(workers_[index].activity(), workers_seen_[index]);
+  }
+  runtime_.callback_pool().for_each_activity([&](const Activity& activity) {
+    FirstSeen always_timed;
+    look(activity, always_timed);
+  });
+}
+
 void StatsReader::look_at_threads(Nanos time) noexcept {
   for (History& history : histories_) {
     history.oldest_running = 0;
     history.total_running = 0;
   }
-  const auto count = [&](const Activity::Reading& doing, Nanos seen_for) {
-    if (doing.kind != Activity::Kind::idle) {
-      const Nanos age = doing.since == 0 ? seen_for : std::max<Nanos>(time - doing.since, 0);
-      History& history = histories_[doing.lane];
-      history.oldest_running = std::max(history.oldest_running, age);
-      history.total_running += doing.kind == Activity::Kind::task ? age : 0;
-    }
-  };
-  for (std::size_t index = 0; index < workers_.size(); ++index) {
-    const Activity::Reading doing = workers_[index].activity().read();
-    count(doing, workers_seen_[index].age(doing.serial, time));
-  }
-  runtime_.callback_pool().for_each_activity(
-      [&](const Activity& activity) { count(activity.read(), 0); });
+  for_each_busy_thread(time, [&](const Activity&, const Activity::Reading& doing, Nanos age) {
+    History& history = histories_[doing.lane];
+    history.oldest_running = std::max(history.oldest_running, age);
+    history.total_running += doing.kind == Activity::Kind::task ? age : 0;
+  });
+}
+
+std::vector<RunningTask> StatsReader::running() {
+  std::vector<RunningTask> tasks;
+  const std::lock_guard lock(mutex_);
+  for_each_busy_thread(runtime_.clock().now(),
+                       [&](const Activity& activity, const Activity::Reading& doing, Nanos age) {
+                         RunningTask& task = tasks.emplace_back();
+                         task.lane = *lanes_[doing.lane]->spec().name;
+                         task.age = nanoseconds(age);
+                         task.in_callback = doing.kind == Activity::Kind::callback;
+                         activity.describe(doing.serial, task);
+                       });
+  std::ranges::stable_sort(tasks, std::greater{}, &RunningTask::age);
+  return tasks;
 }
 
 void StatsReader::read_lane(LaneStats& stats, LaneState& lane, Nanos time) {
@@ -100,9 +131,9 @@ void StatsReader::read_lane(LaneStats& stats, LaneState& lane, Nanos time) {
   stats.oldest_running = nanoseconds(is_settled ? 0 : history.oldest_running);
 
   const TaskHeader front = lane.locked().oldest();
-  const Nanos seen_for =
-      stats.pending > 0 ? history.front.age(stats.accepted - stats.pending, time) : 0;
-  const bool is_waiting = stats.pending > 0 || lane.queue().has_runnable();
+  const bool has_queued = stats.pending > stats.delayed;
+  const Nanos seen_for = has_queued ? history.front.age(stats.accepted - stats.pending, time) : 0;
+  const bool is_waiting = has_queued || lane.queue().has_runnable();
   stats.oldest_waiting =
       nanoseconds(is_waiting ? std::max({seen_for, front.timed() ? front.age(time) : 0,
                                          Nanos{stats.oldest_waiting.count()}})

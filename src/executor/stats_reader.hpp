@@ -23,6 +23,8 @@ class StatsReader {
   /// Fills in the lanes, `uptime` and `bad_routes`, which it is given as a total.
   void read(Stats& stats, Since since);
 
+  [[nodiscard]] std::vector<RunningTask> running();
+
   /// Allocates what `restart` needs.
   void prepare_restart();
   /// Makes `Since::reset` count from now.
@@ -47,6 +49,9 @@ class StatsReader {
     Nanos total_running = 0;
   };
 
+  /// Calls `visit(activity, reading, age)` for each thread that is not idle.
+  template <class Visitor>
+  void for_each_busy_thread(Nanos time, Visitor visit);
   void look_at_threads(Nanos time) noexcept;
   void read_lane(LaneStats& stats, LaneState& lane, Nanos time);
 

@@ -61,9 +61,21 @@ void check_limits(const Subject& subject, const LaneOptions& lane, const LaneSpe
                         detail::max_slots);
   subject.require_range("queue_capacity_ceiling", spec.most_places, lane.queue_capacity,
                         most_places);
-  if (spec.max_wait <= 0) {
-    subject.reject("max_wait", std::to_string(spec.max_wait) + " ns",
-                   "must be positive, or no task could start");
+  for (const auto& [field, wait] :
+       {std::pair("max_wait", lane.max_wait), {"target_wait", lane.target_wait}}) {
+    if (wait && wait->count() <= 0) {
+      subject.reject(field, std::to_string(wait->count()) + " ns",
+                     "must be positive, or no task could start");
+    }
+  }
+  subject.require_range("per_key.max_concurrency", lane.per_key.max_concurrency.value_or(1), 1,
+                        detail::max_slots);
+  subject.require_range("per_key.queue_capacity", lane.per_key.queue_capacity.value_or(0), 0,
+                        most_places);
+  subject.require_range("min_concurrency", lane.min_concurrency.value_or(1), 1,
+                        lane.max_concurrency);
+  if (lane.max_bytes == 0U) {
+    subject.reject("max_bytes", "0", "must be positive");
   }
 }
 

@@ -1,18 +1,43 @@
 #include "lane/admit.hpp"
 
 #include "lane/complete.hpp"
-#include "lane/current_task.hpp"
-#include "lane/worker.hpp"
+#include "lane/control.hpp"
+#include "lane/publish.hpp"
+#include "lane/wait_for_room.hpp"
+#include "locked/fair_order.hpp"
 #include "memory/hazard_pointer.hpp"
 #include "memory/thread_context.hpp"
+#include "results/promise.hpp"
 
 #include <algorithm>
 
 namespace bulkhead::detail {
 namespace {
 
+const TaskOptions& options_of(const Submission& submission) noexcept {
+  static const TaskOptions no_options;
+  return submission.options != nullptr ? *submission.options : no_options;
+}
+
+bool may_queue(const Submission& submission) noexcept {
+  return submission.mode != Submission::Mode::slot_or_nothing;
+}
+
+bool is_continuation(const Submission& submission) noexcept {
+  return submission.mode == Submission::Mode::continuation;
+}
+
+bool waits_for_room(const Submission& submission) noexcept {
+  return options_of(submission).wait_for_room.value_or(Duration()).count() > 0 &&
+         may_queue(submission);
+}
+
 Nanos deadline_of(const TaskOptions& options) noexcept {
   return options.deadline ? options.deadline->time_since_epoch().count() : never;
+}
+
+Nanos delay_of(const TaskOptions& options) noexcept {
+  return options.delay.value_or(Duration()).count();
 }
 
 Reason check_stop_and_deadline(const LaneState& lane, const TaskOptions& options) noexcept {
@@ -22,75 +47,14 @@ Reason check_stop_and_deadline(const LaneState& lane, const TaskOptions& options
   return lane.clock().has_passed(deadline_of(options)) ? Reason::expired : Reason::none;
 }
 
-bool waits_for_room(const Submission& submission) noexcept {
-  const TaskOptions* options = submission.options;
-  return options != nullptr && options->wait_for_room && options->wait_for_room->count() > 0 &&
-         may_queue(submission);
-}
-
-// `is_inside()` says whether the submitter is one of the executor's own tasks or callbacks.
-template <class IsInside>
-[[gnu::always_inline]] inline Reason find_exact_place(Submission& submission, Place& place,
-                                                      int weight, IsInside is_inside) noexcept {
-  LaneState& lane = *submission.lane;
-  return lane.queue().find_place(place, weight, may_queue(submission), [&](LaneLimits limits) {
-    const auto beside_permits =
-        static_cast<std::int64_t>(limits.slots) - lane.quiescence().held_by_permits();
-    return is_inside() && (limits.starved == 0 || weight <= beside_permits);
-  });
-}
-
-[[gnu::always_inline]] inline Reason find_place(Submission& submission, int weight) noexcept {
-  LaneState& lane = *submission.lane;
-  if (lane.queue().find_easy_place(submission.place, weight, may_queue(submission))) {
-    return Reason::none;
-  }
-  return find_exact_place(submission, submission.place, weight,
-                          [&] { return CurrentTask::is_inside(lane.runtime()); });
-}
-
-// One attempt at the place that was found. It says `queue_full` if another took that place.
-[[gnu::always_inline]] inline Reason try_publish(Submission& submission, int weight,
-                                                 Task* entry) noexcept {
-  LaneState& lane = *submission.lane;
-  if (entry != nullptr) {
-    lane.metrics().note_place(submission.place, TaskHeader::of(*entry));
-  }
-  if (const TaskControl* control = TaskControl::from(entry);
-      control != nullptr && control->extras != nullptr && control->extras->on_stop) {
-    // `cancel.cpp` has the other half of this.
-    control->extras->ticket.store(submission.place.sum_before + weight);
-    control->extras->has_ticket.store(true);
-    if (control->cancelled.load()) {
-      return Reason::cancelled;
-    }
-  }
-  return lane.queue().publish(submission.place, weight, entry) ? Reason::none : Reason::queue_full;
-}
-
-[[gnu::noinline]] Reason publish_after_loss(Submission& submission, int weight,
-                                            Task* entry) noexcept {
-  ThreadContext* context = ThreadContext::existing();
-  for (int losses = 1;; ++losses) {
-    submission.lane->backoff().after_loss(losses, context != nullptr ? context->random() : 0);
-    if (const Reason reason = find_place(submission, weight); reason != Reason::none) {
-      return reason;
-    }
-    if (const Reason reason = try_publish(submission, weight, entry);
-        reason != Reason::queue_full) {
-      return reason;
-    }
-  }
-}
-
-enum class Timing : std::uint8_t { undecided, timed };
+enum class Timing : std::uint8_t { undecided, timed, untimed };
 
 [[gnu::always_inline]] inline TaskHeader make_header(const Submission& submission, int weight,
                                                      ThreadContext& context,
                                                      Timing timing) noexcept {
   LaneMetrics& metrics = submission.lane->metrics();
   const unsigned shift = metrics.sample_shift();
-  if (timing == Timing::timed || context.one_in(shift)) {
+  if (timing == Timing::undecided ? context.one_in(shift) : timing == Timing::timed) {
     return metrics.submitted(weight, shift, submission.screened ? nullptr : submission.key);
   }
   return TaskHeader(weight);
@@ -104,114 +68,97 @@ enum class Timing : std::uint8_t { undecided, timed };
   return {lane.spec().name, Reason::none};
 }
 
-// Null for a plain task.
-TaskControl::Owner make_control(LaneState& lane, Task& task, const TaskOptions& options,
-                                bool is_permit) {
-  if (!is_permit && lane.has_plain_tasks() && !task.ops->needs_token &&
-      !options.stop.stop_possible() && !options.max_wait && !options.timeout && !options.deadline) {
-    return nullptr;
-  }
-  TaskControl::Owner control = TaskControl::make(lane, &task);
-  control->is_permit = is_permit;
-  set_run_limits(*control, options);
-  if (task.ops->needs_token) {
-    control->add_extras().source = std::stop_source();
-  }
-  if (const ContextHook& hook = lane.runtime().context_hook(); hook.capture) {
-    control->add_extras().context = hook.capture();
-  }
-  if (is_permit && control->has_run_limit()) {
-    control->add_extras().lane_owner = lane.share();
-  }
-  if (options.stop.stop_possible()) {
-    if (tsan::is_outside()) {
-      control->add_extras().token = options.stop;
-    }
-    control->add_extras().on_stop.emplace(options.stop, CancelTask{control.get()});
-  }
-  return control;
-}
-
-// Sets when the entry expires, as of now. Gives when the lane's alarm must fire for it.
-Nanos start_max_wait(LaneState& lane, Task& entry, const TaskOptions& options) noexcept {
+// Sets when the entry expires, if it joins the queue after `delay`. Gives when the lane's alarm
+// must fire for it.
+Nanos start_max_wait(const Submission& submission, Task& entry, Nanos delay) noexcept {
+  LaneState& lane = *submission.lane;
+  const TaskOptions& options = options_of(submission);
   TaskControl* control = TaskControl::from(&entry);
-  const Nanos max_wait = options.max_wait ? options.max_wait->count() : lane.spec().max_wait;
-  if (control == nullptr || (max_wait == never && control->deadline == never)) {
+  const Nanos max_wait = options.max_wait ? options.max_wait->count() : lane.settings().max_wait();
+  if (control == nullptr || is_continuation(submission) ||
+      (max_wait == never && control->deadline == never)) {
     return never;
   }
   const Nanos time = max_wait != never ? lane.clock().now() : lane.clock().coarse();
-  control->start_by = std::min(after(time, max_wait), control->deadline);
+  control->start_by = std::min(after(after(time, delay), max_wait), control->deadline);
   return alarm_time(time, control->start_by);
 }
 
-// A submitter that is blocked in `wait_for_room`. Another thread may publish its task.
-class BlockedSubmitter final : public RoomWaiters::Waiter {
+// Once the entry is published, its task may run and free the options, so nothing reads either then.
+class Commit {
  public:
-  BlockedSubmitter(Submission& submission, Task& entry, Nanos& alarm_by) noexcept
-      : Waiter(submission.lane->room_waiters(), weight_of(submission), submission.options->stop),
-        submission_(submission),
+  Commit(Submission& submission, Task& entry) noexcept
+      : submission_(submission),
         lane_(*submission.lane),
-        options_(*submission.options),
+        options_(options_of(submission)),
         entry_(entry),
-        alarm_by_(alarm_by),
-        is_inside_(CurrentTask::is_inside(lane_.runtime())) {}
+        request_(request_of(submission)) {}
 
-  Reason wait_for_room() noexcept {
-    lane_.workers().wake(Demand::fresh);  // For the earlier tasks of a bulk.
-    const Nanos until =
-        std::min(after(lane_.clock().now(), options_.wait_for_room.value_or(Duration()).count()),
-                 deadline_of(options_));
-    Worker* worker = CurrentTask::worker_of(&lane_.runtime());
-    BlockedWait blocked{.lane = &lane_, .room = this, .is_timed = until != never};
-    if (worker != nullptr) {
-      worker->begin_wait(blocked);
+  Reason run() noexcept {
+    if (waits_for_room(submission_)) {
+      return run_patiently();
     }
-    const Reason answer = wait(until, [this] {
-      Place place{};
-      return find(place) != Reason::queue_full;
-    });
-    if (worker != nullptr) {
-      worker->end_wait();
-    }
-    if (answer != Reason::queue_full) {
-      return answer;  // The task may have run and freed the options by now.
-    }
-    if (blocked.is_deadlocked) {
-      return Reason::would_deadlock;
-    }
-    const Reason reason = check_stop_and_deadline(lane_, options_);
-    return reason != Reason::none ? reason : Reason::queue_full;
+    const Reason reason = publish_now();
+    return reason != Reason::none && is_continuation(submission_)
+               ? publish_continuation(lane_, entry_)
+               : reason;
   }
+
+  [[nodiscard]] Nanos alarm_by() const noexcept { return alarm_by_; }
 
  private:
-  Reason find(Place& place) const noexcept {
-    return find_exact_place(submission_, place, weight(), [this] { return is_inside_; });
+  Reason publish_now() noexcept {
+    const Nanos delay = delay_of(options_);
+    const TaskHeader header = TaskHeader::of(entry_);
+    if (header.timed() && (has_waited_ || request_.is_delayed)) {
+      TaskHeader(request_.weight, header.shift(), after(lane_.clock().now(), delay))
+          .attach_to(entry_);
+    }
+    if (request_.is_delayed) {
+      start_max_wait(submission_, entry_, delay);
+      return publish_delayed(lane_, request_, *TaskControl::from(&entry_),
+                             after(lane_.clock().now(), delay));
+    }
+    alarm_by_ = start_max_wait(submission_, entry_, 0);
+    return publish(lane_, request_, submission_.place, &entry_);
   }
 
-  Reason try_publish() noexcept override {
-    for (;;) {
-      Reason reason = check_stop_and_deadline(lane_, options_);
-      reason = reason == Reason::none ? find(submission_.place) : reason;
-      if (reason != Reason::none) {
-        return reason;
-      }
-      if (const TaskHeader header = TaskHeader::of(entry_); header.timed()) {
-        TaskHeader(weight(), header.shift(), lane_.clock().now()).attach_to(entry_);
-      }
-      alarm_by_ = start_max_wait(lane_, entry_, options_);
-      reason = detail::try_publish(submission_, weight(), &entry_);
-      if (reason != Reason::queue_full) {
-        return reason;
-      }
+  [[gnu::noinline]] Reason run_patiently() noexcept {
+    Reason reason = lane_.room_waiters().empty() ? publish_now() : Reason::queue_full;
+    if (!is_lack_of_room(lane_, request_, reason)) {
+      return reason;
     }
+    const Nanos until = std::min(after(lane_.clock().now(), options_.wait_for_room->count()),
+                                 deadline_of(options_));
+    request_.inside =
+        CurrentTask::is_inside(lane_.runtime()) ? Request::Inside::yes : Request::Inside::no;
+    has_waited_ = true;
+    // A delayed task needs the lane's lock, so it only waits for its turn and then tries by itself.
+    const auto attempt = [this] {
+      const Reason late = check_stop_and_deadline(lane_, options_);
+      if (late != Reason::none) {
+        return late;
+      }
+      return request_.is_delayed ? find_place(lane_, request_, submission_.place).reason
+                                 : publish_now();
+    };
+    for (bool tries_again = true; tries_again;) {
+      reason = wait_for_room(lane_, request_, entry_, options_.stop, until, std::cref(attempt));
+      tries_again = request_.is_delayed && reason == Reason::none &&
+                    is_lack_of_room(lane_, request_, reason = publish_now());
+    }
+    const bool has_given_up = is_lack_of_room(lane_, request_, reason);
+    const Reason late = has_given_up ? check_stop_and_deadline(lane_, options_) : Reason::none;
+    return late != Reason::none ? late : reason;
   }
 
   Submission& submission_;
   LaneState& lane_;
   const TaskOptions& options_;
   Task& entry_;
-  Nanos& alarm_by_;
-  bool is_inside_;
+  Request request_;
+  Nanos alarm_by_ = never;
+  bool has_waited_ = false;
 };
 
 [[gnu::noinline]] Admission admit_any(Submission& submission, Task& task) {
@@ -221,27 +168,55 @@ class BlockedSubmitter final : public RoomWaiters::Waiter {
                                 : refuse_routed(submission, reason, false);
 }
 
-// For a plain task that is timed, or whose lane may be full.
-[[gnu::noinline, gnu::flatten]] Admission admit_exactly(Submission& submission, Task& task,
-                                                        Timing timing) noexcept {
+// For a plain task that is timed, that has lost the race for the tail, or whose lane may be full.
+[[gnu::noinline]] Admission admit_exactly(Submission& submission, Task& task, Timing timing) {
   LaneState& lane = *submission.lane;
-  Reason reason = find_place(submission, 1);
-  if (reason != Reason::none) {
-    return refuse_routed(submission, reason, submission.screened);
-  }
   ThreadContext& context = *ThreadContext::existing();
-  make_header(submission, 1, context, timing).attach_to(task);
+  Place place{};
+  Reason reason = find_plain_place(lane, may_queue(submission), place);
+  bool is_key_sampled = submission.screened;
+  if (reason == Reason::none) {
+    make_header(submission, 1, context, timing).attach_to(task);
+    is_key_sampled = true;
+  }
   const HazardPointer hazard(&context, &lane.runtime());
-  reason = publish(submission, 1, &task);
-  return reason == Reason::none ? accept(submission, lane)
-                                : refuse_routed(submission, reason, true);
+  for (int losses = 1; reason == Reason::none; ++losses) {
+    lane.metrics().note_place(place, TaskHeader::of(task));
+    if (lane.queue().publish(place, 1, &task)) {
+      return accept(submission, lane);
+    }
+    lane.backoff().after_loss(losses, context.random());
+    reason = find_plain_place(lane, may_queue(submission), place);
+  }
+  return is_continuation(submission) ? commit(submission, task, false)
+                                     : refuse_routed(submission, reason, is_key_sampled);
 }
 
-[[gnu::noinline]] Admission admit_after_loss(Submission& submission, Task& task) noexcept {
-  const HazardPointer hazard(ThreadContext::existing(), &submission.lane->runtime());
-  const Reason reason = publish_after_loss(submission, 1, &task);
-  return reason == Reason::none ? accept(submission, *submission.lane)
-                                : refuse_routed(submission, reason, true);
+[[gnu::noinline]] Admission admit_after_loss(Submission& submission, Task& task) {
+  submission.lane->backoff().after_loss(1, ThreadContext::existing()->random());
+  return admit_exactly(submission, task, Timing::untimed);
+}
+
+// While a lane times every task, it also keeps each one's key, for `running` and `on_error`.
+bool keeps_key(const Submission& submission) noexcept {
+  return submission.key != nullptr && submission.lane->metrics().sample_shift() == 0;
+}
+
+[[gnu::noinline]] Admission admit_timed(Submission& submission, Task& task) {
+  return keeps_key(submission) ? admit_any(submission, task)
+                               : admit_exactly(submission, task, Timing::timed);
+}
+
+// A lane that has lowered its own limit raises it for a task that its options allow.
+bool raise_limit_for(LaneState& lane, int weight) noexcept {
+  if (weight <= static_cast<int>(lane.queue().limits().slots) ||
+      weight > lane.settings().max_concurrency() || lane.settings().min_concurrency() == 0) {
+    return false;
+  }
+  EndedTasks granted(lane);
+  set_concurrency_limit(lane, LaneLock(lane, granted.list()), weight);
+  granted.hand_off();
+  return true;
 }
 
 }  // namespace
@@ -249,18 +224,18 @@ class BlockedSubmitter final : public RoomWaiters::Waiter {
 // The path of a plain task. Every other case leaves by a tail call, so that this one keeps its
 // values in registers.
 Admission admit(Submission& submission, Task& task) {
+  ThreadContext& context = *ThreadContext::existing();  // The task's record came from it.
   LaneState& lane = *submission.lane;
-  if (submission.options != nullptr || !lane.has_plain_tasks() || task.ops->needs_token ||
-      lane.backoff().is_requested() || tsan::is_outside()) [[unlikely]] {
+  if (submission.options != nullptr || !lane.settings().has_plain_tasks() ||
+      task.ops->needs_token || lane.backoff().is_requested() || tsan::is_outside()) [[unlikely]] {
     return admit_any(submission, task);
   }
-  ThreadContext& context = *ThreadContext::existing();  // The task's record came from it.
+  if (context.one_in(lane.metrics().sample_shift())) [[unlikely]] {
+    return admit_timed(submission, task);
+  }
   Place place{};
   if (!lane.queue().find_easy_place(place, 1, may_queue(submission))) [[unlikely]] {
-    return admit_exactly(submission, task, Timing::undecided);
-  }
-  if (context.one_in(lane.metrics().sample_shift())) [[unlikely]] {
-    return admit_exactly(submission, task, Timing::timed);
+    return admit_exactly(submission, task, Timing::untimed);
   }
   TaskHeader(1).attach_to(task);
   if (const HazardPointer hazard(&context, &lane.runtime()); lane.queue().publish(place, 1, &task))
@@ -272,80 +247,139 @@ Admission admit(Submission& submission, Task& task) {
 
 Admission screen_routed(Submission& submission) noexcept {
   LaneState& lane = *submission.lane;
+  submission.screened = false;
   if (const Reason reason = check(submission); reason != Reason::none) {
     return refuse_routed(submission, reason, false);
   }
   if (submission.key != nullptr) {  // It may be a view of the callable, which is about to move.
     lane.metrics().sample_key(*submission.key, lane.metrics().sample_shift());
+    submission.key_size = static_cast<std::uint8_t>(
+        submission.key->text().copy(submission.key_copy.data(), max_key_bytes));
   }
   submission.screened = true;
   return {lane.spec().name, Reason::none};
 }
 
+Request request_of(const Submission& submission) noexcept {
+  const TaskOptions& options = options_of(submission);
+  Request request{.weight = options.weight,
+                  .may_queue = may_queue(submission),
+                  .is_delayed = delay_of(options) > 0,
+                  .has_strand = options.strand.has_value(),
+                  .bytes = options.bytes};
+  if (submission.key != nullptr) {
+    request.key = submission.screened
+                      ? std::string_view(submission.key_copy.data(), submission.key_size)
+                      : submission.key->text().substr(0, max_key_bytes);
+  }
+  return request;
+}
+
 Reason check(Submission& submission) noexcept {
-  const Reason reason = find_place(submission, weight_of(submission));
+  LaneState& lane = *submission.lane;
+  if (is_continuation(submission)) {
+    return Reason::none;
+  }
+  const TaskOptions& options = options_of(submission);
+  const Request request = request_of(submission);
+  Reason reason = find_place(lane, request, submission.place).reason;
+  if (reason == Reason::bad_weight && raise_limit_for(lane, request.weight)) {
+    reason = find_place(lane, request, submission.place).reason;
+  }
   if (submission.options == nullptr || reason == Reason::closed || reason == Reason::bad_weight) {
     return reason;
   }
-  const TaskOptions& options = *submission.options;
-  if (const Reason late = check_stop_and_deadline(*submission.lane, options);
-      late != Reason::none) {
+  if (((options.priority != 0 || options.strand) && !lane.settings().is_fair()) ||
+      (request.is_delayed && !request.may_queue)) {
+    return Reason::bad_option;
+  }
+  if (const Reason late = check_stop_and_deadline(lane, options); late != Reason::none) {
     return late;
   }
-  submission.lane->workers().note_weight(options.weight);
-  return reason == Reason::queue_full && waits_for_room(submission) ? Reason::none : reason;
+  lane.workers().note_weight(options.weight);
+  return waits_for_room(submission) && is_lack_of_room(lane, request, reason) ? Reason::none
+                                                                              : reason;
 }
 
-Reason publish(Submission& submission, int weight, Task* entry) noexcept {
-  const Reason reason = try_publish(submission, weight, entry);
-  return reason != Reason::queue_full ? reason : publish_after_loss(submission, weight, entry);
+TaskControl::Owner make_control(const Submission& submission, Task* task, bool is_permit) {
+  LaneState& lane = *submission.lane;
+  const TaskOptions& options = options_of(submission);
+  const ContextHook& hook = lane.runtime().context_hook();
+  const bool needs_token = task != nullptr && task->ops->needs_token;
+  const bool has_details = lane.settings().is_fair() || keeps_key(submission) ||
+                           options.bytes > 0 || options.label != nullptr || options.strand ||
+                           options.priority != 0;
+  const bool has_time = options.max_wait || options.timeout || options.deadline || options.delay ||
+                        lane.settings().max_wait() != never;
+  if (!is_permit && !has_details && !has_time && !needs_token && !hook.capture &&
+      !options.stop.stop_possible()) {
+    return nullptr;
+  }
+  TaskControl::Owner control = has_details
+                                   ? DetailedControl::make(request_of(submission).key, options)
+                                   : TaskControl::make();
+  control->lane = &lane;
+  control->task = task;
+  control->is_permit = is_permit;
+  control->joins = options.join;
+  control->timeout = options.timeout ? options.timeout->count() : never;
+  control->deadline = deadline_of(options);
+  if (is_permit && control->has_run_limit()) {
+    control->add_extras().lane_owner = lane.share();
+  }
+  if (task == nullptr) {
+    return control;  // It gets its slots at once, and has no callback.
+  }
+  if (needs_token) {
+    control->add_extras().source = std::stop_source();
+  }
+  if (hook.capture) {
+    control->add_extras().context = hook.capture();
+  }
+  if (options.stop.stop_possible()) {
+    if (tsan::is_outside()) {
+      control->add_extras().token = options.stop;
+    }
+    control->add_extras().on_stop.emplace(options.stop, CancelTask{control.get()});
+  }
+  return control;
 }
 
-// Once the entry is published, its task may run and free the options, so nothing here reads either.
 Admission commit(Submission& submission, Task& task, bool is_permit) {
   LaneState& lane = *submission.lane;
-  const TaskOptions no_options;
-  const TaskOptions& options = submission.options != nullptr ? *submission.options : no_options;
-  const int weight = options.weight;
-  const bool may_block = waits_for_room(submission);
   ThreadContext& context = *ThreadContext::existing();  // The task's record came from it.
-  TaskControl::Owner control = make_control(lane, task, options, is_permit);
+  TaskControl::Owner control = make_control(submission, &task, is_permit);
   Task& entry = control ? *control : task;
-  if (may_block) {
+  if (FutureState* state = lane.clock().is_manual() ? future_of(task) : nullptr) {
+    state->phase = phase::manual;
+  }
+  if (waits_for_room(submission)) {
     run_pending_callbacks();
   }
+  // Taking the lane's lock may end the hazard pointer early.
+  const bool may_lock = is_continuation(submission) || delay_of(options_of(submission)) > 0;
+  const std::shared_ptr<void> owner = may_lock ? lane.share() : nullptr;
 
   const HazardPointer hazard(&context, &lane.runtime());
-  make_header(submission, weight, context, Timing::undecided).attach_to(entry);
-  Nanos alarm_by = never;
-  Reason reason = Reason::none;
-  if (may_block) {
-    reason = lane.room_waiters().empty() ? find_place(submission, weight) : Reason::queue_full;
-  }
-  if (reason == Reason::none) {
-    alarm_by = start_max_wait(lane, entry, options);
-    reason = publish(submission, weight, &entry);
-  }
-  if (may_block && reason == Reason::queue_full) {
-    reason = BlockedSubmitter(submission, entry, alarm_by).wait_for_room();
-  }
-  if (reason != Reason::none) {
+  make_header(submission, weight_of(submission), context, Timing::undecided).attach_to(entry);
+  Commit attempt(submission, entry);
+  if (const Reason reason = attempt.run(); reason != Reason::none) {
     return refuse_routed(submission, reason, true);
   }
   if (control.release() != nullptr) {
-    lane.alarm().arm(alarm_by);
+    lane.alarm().arm(attempt.alarm_by());
   }
   return accept(submission, lane);
 }
 
 Admission refuse_routed(const Submission& submission, Reason reason, bool is_key_sampled) noexcept {
-  submission.lane->metrics().refused(reason, is_key_sampled ? nullptr : submission.key);
-  return submission.lane->verdict(reason);
-}
-
-void set_run_limits(TaskControl& control, const TaskOptions& options) noexcept {
-  control.timeout = options.timeout ? options.timeout->count() : never;
-  control.deadline = deadline_of(options);
+  LaneState& lane = *submission.lane;
+  lane.metrics().refused(reason, is_key_sampled ? nullptr : submission.key);
+  if (FairOrder* order = lane.settings().is_fair() ? lane.locked().fair_order() : nullptr) {
+    KeyCounters& counters = order->counters();
+    counters.count_refusal(counters.find(counters.hash(request_of(submission).key)));
+  }
+  return lane.verdict(reason);
 }
 
 }  // namespace bulkhead::detail

@@ -19,23 +19,25 @@ namespace {
 
 // Makes the future ready, if the task has one. True if there is user code for `report` to run.
 [[gnu::always_inline]] inline bool publish(LaneState& lane, Task& task, Reason reason,
-                                           std::exception_ptr& thrown, bool task_leaves) noexcept {
+                                           std::exception_ptr& thrown, TaskControl* control,
+                                           bool task_leaves) noexcept {
   FutureState* state = future_of(task);
   if (state == nullptr) {
     return true;
   }
   if (reason != Reason::none) {
-    set_failure(*state, reason, std::move(thrown), lane.errors());
+    set_failure(*state, reason, std::move(thrown), lane.errors(), name_of(control));
   }
   return announce(*state, task_leaves);
 }
 
 // Runs the callback or `on_error`.
-void report(LaneState& lane, Task& task, Reason reason, std::exception_ptr thrown) noexcept {
+void report(LaneState& lane, Task& task, Reason reason, std::exception_ptr thrown,
+            TaskControl* control) noexcept {
   if (FutureState* state = future_of(task)) {
     follow_up(*state);
   } else {
-    lane.errors().report(reason, std::move(thrown));
+    lane.errors().report(reason, std::move(thrown), name_of(control));
   }
 }
 
@@ -77,13 +79,24 @@ void retire(LaneState& lane, Task& entry, TaskControl* control, TaskHeader heade
   settle(lane, header.weight(), header.next_step() == NextStep::grant);
 }
 
-[[gnu::always_inline]] inline void free_slots(LaneState& lane, int weight,
+[[gnu::always_inline]] inline void free_slots(LaneState& lane, int weight, TaskControl* control,
                                               EndedTasks& granted) noexcept {
-  if (lane.queue().free(weight)) [[likely]] {
+  if (as_fair(control) == nullptr && lane.queue().free(weight)) [[likely]] {
     lane.room_waiters().notify();
   } else {
-    LaneLock(lane, granted.list())->free(weight);
+    LaneLock(lane, granted.list())->free(weight, control);
   }
+}
+
+// Counts a task whose body has ended after its timeout, and gives the weight that it still holds.
+int count_overrun(LaneState& lane, Worker& worker, const TaskControl& control,
+                  int weight) noexcept {
+  lane.metrics().ended_overrun(weight, control.freed_slots);
+  if (control.freed_slots) {
+    worker.arena().set_disbanded(false);
+    lane.workers().deactivate_spare();
+  }
+  return control.freed_slots ? 0 : weight;
 }
 
 // Entries whose user code this thread is running, or has postponed.
@@ -173,7 +186,9 @@ void count_reported(LaneState& lane) noexcept {
 
 int end_task(LaneState& lane, Worker& worker, Task& task, int weight, Ending ending) noexcept {
   worker.end_task();
-  if (ending.has_started) [[likely]] {
+  if (ending.control != nullptr && ending.control->overran) [[unlikely]] {
+    weight = count_overrun(lane, worker, *ending.control, weight);
+  } else if (ending.has_started) [[likely]] {
     lane.metrics().ended(weight, ending.reason);
   } else {
     lane.metrics().dropped(weight, ending.reason);
@@ -185,19 +200,20 @@ int end_task(LaneState& lane, Worker& worker, Task& task, int weight, Ending end
   }
 
   EndedTasks granted(lane);
-  free_slots(lane, weight, granted);
-  const bool has_report = publish(lane, task, ending.reason, ending.thrown, true);
+  free_slots(lane, weight, ending.control, granted);
+  const bool has_report = publish(lane, task, ending.reason, ending.thrown, ending.control, true);
   if (has_report || !granted.list().empty()) {
     // Without user code in between, this worker takes the next task itself and needs no wake-up.
     lane.workers().wake(Demand::backlog);
     worker.activity().begin(Activity::Kind::callback);
+    worker.activity().set_name(name_of(ending.control));
     if (lane.metrics().sample_shift() == 0) {
       worker.activity().set_start(lane.clock().now());
     }
     granted.finish();
   }
   if (has_report) {
-    report(lane, task, ending.reason, std::move(ending.thrown));
+    report(lane, task, ending.reason, std::move(ending.thrown), ending.control);
   }
   if (is_posted) {
     free_posted(task);
@@ -207,12 +223,9 @@ int end_task(LaneState& lane, Worker& worker, Task& task, int weight, Ending end
 
 void end_overrun(LaneState& lane, Worker& worker, TaskControl& control, int weight) noexcept {
   worker.end_task();
-  lane.metrics().ended_overrun(weight, control.freed_slots);
-  if (control.freed_slots) {
-    worker.arena().set_disbanded(false);
-    lane.workers().deactivate_spare();
-  } else {
-    free_slots(lane, worker, weight);
+  {
+    EndedTasks granted(lane);
+    free_slots(lane, count_overrun(lane, worker, control, weight), &control, granted);
   }
   lane.workers().wake(Demand::backlog);  // The late result's destructor may block.
   leave_overrun(lane, control, weight);
@@ -220,8 +233,9 @@ void end_overrun(LaneState& lane, Worker& worker, TaskControl& control, int weig
 
 void free_slots(LaneState& lane, Worker& worker, int weight) noexcept {
   if (weight > 0) {
+    const TaskControl::Owner control = worker.take_unfreed();
     EndedTasks granted(lane);
-    free_slots(lane, weight, granted);
+    free_slots(lane, weight, control.get(), granted);
     if (!granted.list().empty()) {
       worker.activity().begin(Activity::Kind::callback);
     }
@@ -240,12 +254,12 @@ void announce_all(LaneState& lane, TaskList& entries) noexcept {
     }
     if (is_grant) {
       static_cast<ResultState<Permit>&>(*control->task).store([&] {
-        return Access::make<Permit>(Grant{&lane, control->has_run_limit() ? control : nullptr,
+        return Access::make<Permit>(Grant{&lane, control->outlives_grant() ? control : nullptr,
                                           lane.queue().progress().released, header.weight()});
       });
     }
     std::exception_ptr none;
-    const bool has_report = publish(lane, *control->task, header.reason(), none, is_grant);
+    const bool has_report = publish(lane, *control->task, header.reason(), none, control, is_grant);
     if (!has_report && is_grant && control->extras == nullptr) {
       retire(lane, *entry, control, header);
     } else {
@@ -276,13 +290,13 @@ bool take_step(LaneState& lane, Task& entry) noexcept {
     if (header.next_step() == NextStep::release) {
       task.ops->discard(task);
       std::exception_ptr none;
-      if (publish(lane, task, header.reason(), none, true)) {
+      if (publish(lane, task, header.reason(), none, control, true)) {
         TaskHeader(header.weight(), header.reason(), NextStep::report).attach_to(entry);
         return true;
       }
     } else if (control == nullptr || control->has_report) {
       const bool frees_record = header.reason() != Reason::timed_out && future_of(task) == nullptr;
-      report(lane, task, header.reason(), nullptr);
+      report(lane, task, header.reason(), nullptr, control);
       if (frees_record) {
         free_posted(task);
       }
@@ -351,6 +365,7 @@ void serve_callbacks(LaneState& lane, Activity& activity) noexcept {
   activity.set_lane(lane.spec().index);
   activity.begin(Activity::Kind::callback);
   activity.set_start(lane.clock().now());
+  activity.set_name(name_of(TaskControl::from(turn.entry)));
   LaneState* const outer = std::exchange(lane_being_served, &lane);
   const auto has_step_left = [&] {
     const bool has_report = take_step(lane, *turn.entry);

@@ -25,13 +25,14 @@ struct Ending {
   Reason reason = Reason::none;
   std::exception_ptr thrown{};
   bool has_started = true;
+  TaskControl* control = nullptr;
 };
 
 /// Gives the weight that the caller has yet to free: a posted task that went well has no owner to
 /// tell, so its slots are freed in the step that takes the next task. The caller settles it.
 int end_task(LaneState& lane, Worker& worker, Task& task, int weight, Ending ending) noexcept;
 
-/// As `end_task`, when the body returns after its timeout has failed the future. It settles the
+/// As `end_task`, when the body returns after its timeout has failed its future. It settles the
 /// task, unless the timeout's callback is still to do so.
 void end_overrun(LaneState& lane, Worker& worker, TaskControl& control, int weight) noexcept;
 

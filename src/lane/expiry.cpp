@@ -3,6 +3,8 @@
 #include "lane/complete.hpp"
 #include "lane/worker.hpp"
 
+#include <limits>
+
 namespace bulkhead::detail {
 namespace {
 
@@ -11,14 +13,14 @@ int time_out_permit(LaneState& lane, const LaneLock& lock, TaskControl& permit) 
   const int weight = TaskHeader::of(permit).weight();
   lane.metrics().note_peaks();
   lane.metrics().ended(weight, Reason::timed_out);
-  lock->free(weight);
+  lock->release_bytes(&permit);
+  lock->free(weight, &permit);
   return weight;
 }
 
 void time_out_task(LaneState& lane, const LaneLock& lock, TaskControl& control,
                    TaskList& ended) noexcept {
   const int weight = TaskHeader::of(control).weight();
-  control.owners.store(2, relaxed);
   control.freed_slots = lane.workers().try_activate_spare();
   control.worker->set_replaceable(false);
   lane.metrics().began_overrun(weight, control.freed_slots);
@@ -28,8 +30,11 @@ void time_out_task(LaneState& lane, const LaneLock& lock, TaskControl& control,
     lock->free(weight);
   }
   lock->request_stop(control);
-  TaskHeader(weight, Reason::timed_out, NextStep::report).attach_to(control);
-  ended.push(control);
+  if (!control.joins) {
+    control.owners.store(2, relaxed);
+    TaskHeader(weight, Reason::timed_out, NextStep::report).attach_to(control);
+    ended.push(control);
+  }
 }
 
 }  // namespace
@@ -46,7 +51,7 @@ Nanos expire_tasks(LaneState& lane, Nanos time) noexcept {
   Nanos next = never;
   {
     const LaneLock lock(lane, ended.list(), std::adopt_lock);
-    int budget = entries_per_turn;
+    int budget = lane.clock().is_manual() ? std::numeric_limits<int>::max() : entries_per_turn;
     while (TaskControl* control = lock->expire(time, budget)) {
       control->overran = true;
       if (control->is_permit) {

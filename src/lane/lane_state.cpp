@@ -12,7 +12,7 @@ LaneState::LaneState(Runtime& runtime, const LaneSpec& spec, LaneLimits limits,
                      std::shared_ptr<ErrorHandler> handler)
     : runtime_(runtime),
       spec_(spec),
-      has_plain_tasks_(spec.max_wait == never && !runtime.context_hook().capture),
+      settings_(runtime.context_hook().capture || runtime.clock().is_manual()),
       errors_(new ErrorSink(std::move(handler), spec.name, static_cast<int>(limits.slots))),
       queue_(limits, static_cast<std::size_t>(spec.most_slots) + spec.most_places),
       workers_(queue_, spec.index, spec.workers, spec.spares,
@@ -20,13 +20,7 @@ LaneState::LaneState(Runtime& runtime, const LaneSpec& spec, LaneLimits limits,
       quiescence_(runtime.lane_settled()),
       metrics_(queue_, runtime.clock(), spec.most_slots),
       alarm_(runtime.timers()),
-      locked_(queue_, metrics_, runtime.clock()) {}
-
-bool LaneState::is_full(int weight) noexcept {
-  Place place{};
-  return queue_.find_place(place, weight, true, [](LaneLimits) { return true; }) ==
-         Reason::queue_full;
-}
+      locked_(queue_, metrics_, bytes_, runtime.clock()) {}
 
 std::shared_ptr<void> LaneState::make_owner() {
   struct alignas(cache_line) Reference {
@@ -47,7 +41,10 @@ void report_hook_error() noexcept {
 }
 
 LaneLock::~LaneLock() {
-  const Nanos alarm_by = lane_.locked().end();
+  const auto [alarm_by, written_off] = lane_.locked().end();
+  if (written_off > 0) {
+    lane_.quiescence().settle_tasks(written_off);
+  }
   lane_.locked().mutex().unlock();
   lane_.alarm().arm(alarm_by);
   lane_.workers().wake(Demand::backlog);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "dispatch/lane_workers.hpp"
+#include "lane/lane_settings.hpp"
 #include "lane/quiescence.hpp"
 #include "lane/runtime.hpp"
 #include "locked/callback_queue.hpp"
@@ -25,7 +26,6 @@ namespace bulkhead::detail {
 struct LaneSpec {
   const std::string* name = nullptr;  ///< Lives as long as the process.
   std::size_t index = 0;
-  Nanos max_wait = never;
   int most_slots = 1;
   int most_places = 0;
   int workers = 0;
@@ -44,10 +44,10 @@ class LaneState {
   [[nodiscard]] const LaneSpec& spec() const noexcept { return spec_; }
   [[nodiscard]] Runtime& runtime() const noexcept { return runtime_; }
   [[nodiscard]] const Clock& clock() const noexcept { return runtime_.clock(); }
-  /// Whether the lane's options leave a task with no options of its own plain.
-  [[nodiscard]] bool has_plain_tasks() const noexcept { return has_plain_tasks_; }
+  LaneSettings& settings() noexcept { return settings_; }
 
   LaneQueue& queue() noexcept { return queue_; }
+  ByteBudget& bytes() noexcept { return bytes_; }
   Backoff& backoff() noexcept { return backoff_; }
   LaneWorkers& workers() noexcept { return workers_; }
   RoomWaiters& room_waiters() noexcept { return room_waiters_; }
@@ -62,11 +62,10 @@ class LaneState {
 
   /// The answer for a task of this lane, with the limit that explains it.
   [[nodiscard]] Admission verdict(Reason reason) const noexcept {
-    const LaneLimits limits = queue_.limits();
+    const bool is_about_places = reason == Reason::queue_full || reason == Reason::key_full;
     return {spec_.name, reason,
-            static_cast<int>(reason == Reason::queue_full ? limits.places : limits.slots)};
+            is_about_places ? settings_.queue_capacity() : settings_.max_concurrency()};
   }
-  [[nodiscard]] bool is_full(int weight = 1) noexcept;
 
   /// Once, before any task. Gives an owner of the executor whose count only this lane's handles
   /// write.
@@ -77,14 +76,15 @@ class LaneState {
  private:
   alignas(cache_line) Runtime& runtime_;
   const LaneSpec spec_;
-  const bool has_plain_tasks_;
   Backoff backoff_;
+  LaneSettings settings_;
   std::weak_ptr<void> owner_;
   ErrorSink::Owner errors_;
 
   LaneQueue queue_;
   alignas(2 * cache_line) LaneWorkers workers_;
   alignas(cache_line) RoomWaiters room_waiters_;
+  alignas(cache_line) ByteBudget bytes_;
   Quiescence quiescence_;
   LaneMetrics metrics_;
   Alarm alarm_;

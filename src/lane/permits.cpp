@@ -3,6 +3,7 @@
 #include "lane/admit.hpp"
 #include "lane/complete.hpp"
 #include "lane/inherited.hpp"
+#include "lane/publish.hpp"
 #include "memory/hazard_pointer.hpp"
 #include "results/promise.hpp"
 
@@ -29,14 +30,16 @@ struct FreeRequest {
 };
 
 // Publishes an entry with no task, if its slots are free.
-[[gnu::always_inline]] inline Reason take_slots(Submission& submission, int weight) noexcept {
+[[gnu::always_inline]] inline Reason take_slots(Submission& submission) noexcept {
   if (LaneQueue& queue = submission.lane->queue();
       submission.options == nullptr && queue.find_easy_place(submission.place, 1, false) &&
       queue.publish(submission.place, 1, nullptr)) [[likely]] {
     return Reason::none;
   }
   const Reason reason = check(submission);
-  return reason == Reason::none ? publish(submission, weight, nullptr) : reason;
+  return reason == Reason::none
+             ? publish(*submission.lane, request_of(submission), submission.place, nullptr)
+             : reason;
 }
 
 std::uint64_t ticket_of(const Submission& submission, int weight) noexcept {
@@ -54,21 +57,28 @@ bool has_run_limit(const Submission& submission) noexcept {
   return options != nullptr && (options->timeout || options->deadline);
 }
 
+// Whether the lane must know more of the permit than its weight, which takes an entry in its queue.
+bool needs_entry(const Submission& submission) noexcept {
+  const TaskOptions* options = submission.options;
+  return submission.lane->settings().is_fair() ||
+         (options != nullptr && (options->bytes > 0 || options->delay));
+}
+
 // As `try_acquire`, but a lane with no slot free counts no refusal.
 bool grant_at_once(const Submission& queueing, PermitRequest& request) noexcept {
   Submission submission(queueing.executor, queueing.lane, queueing.key, queueing.options,
                         Submission::Mode::slot_or_nothing);
   LaneState& lane = *submission.lane;
   const int weight = weight_of(submission);
-  const bool may_expire = lane.spec().max_wait != never ||
+  const bool may_expire = lane.settings().max_wait() != never ||
                           (submission.options != nullptr && submission.options->max_wait);
-  if (may_expire || has_run_limit(submission) || !lane.room_waiters().empty() ||
-      take_slots(submission, weight) != Reason::none) {
+  if (may_expire || has_run_limit(submission) || needs_entry(submission) ||
+      !lane.room_waiters().empty() || take_slots(submission) != Reason::none) {
     return false;
   }
   LaneMetrics& metrics = lane.metrics();
   if (const unsigned shift = metrics.sample_shift(); ThreadContext::existing()->one_in(shift)) {
-    const Nanos time = metrics.started(metrics.submitted(weight, shift, nullptr));
+    const Nanos time = metrics.started(metrics.submitted(weight, shift, submission.key));
     metrics.set_sample_shift(metrics.shift_for_rate(time));
   }
   request.store([&] { return hand_out(submission, weight, nullptr); });
@@ -78,11 +88,8 @@ bool grant_at_once(const Submission& queueing, PermitRequest& request) noexcept 
 
 [[gnu::noinline]] std::optional<Permit> try_acquire_with_limit(Submission& submission, int weight) {
   LaneState& lane = *submission.lane;
-  TaskControl::Owner timer = TaskControl::make(lane, nullptr);
-  timer->is_permit = true;
-  timer->add_extras().lane_owner = lane.share();
-  set_run_limits(*timer, *submission.options);
-  if (const Reason reason = take_slots(submission, weight); reason != Reason::none) {
+  TaskControl::Owner timer = make_control(submission, nullptr, true);
+  if (const Reason reason = take_slots(submission); reason != Reason::none) {
     static_cast<void>(refuse_routed(submission, reason, false));
     return std::nullopt;
   }
@@ -94,6 +101,24 @@ bool grant_at_once(const Submission& queueing, PermitRequest& request) noexcept 
     lock->start_timer(*timer, timer->run_limit(lane.clock()));
   }
   return hand_out(submission, weight, timer.release());
+}
+
+// Queues a request that is expected to get its slots, and takes it back if it has lost them to
+// another.
+[[gnu::noinline]] std::optional<Permit> try_acquire_through_queue(Submission& submission) {
+  Future<Permit> future = acquire(submission);
+  if (!future.admission()) {
+    return std::nullopt;
+  }
+  if (!future.ready()) {
+    EndedTasks ended(*submission.lane);
+    LaneLock(*submission.lane, ended.list())->drop_if_pending(*state_of(future), Reason::no_slot);
+  }
+  try {
+    return future.get();  // At worst, another thread is about to make it ready.
+  } catch (const Error&) {
+    return std::nullopt;
+  }
 }
 
 // The executor may be gone on return.
@@ -115,23 +140,24 @@ bool grant_at_once(const Submission& queueing, PermitRequest& request) noexcept 
   bool holds_slots = true;
   {
     const LaneLock lock(lane, granted.list());
-    if (grant.timer != nullptr) {
-      holds_slots = !grant.timer->overran;
-      TimerWheel::cancel(*grant.timer);
+    if (grant.control != nullptr) {
+      holds_slots = !grant.control->overran;
+      TimerWheel::cancel(*grant.control);
       if (holds_slots) {
         lane.metrics().ended(grant.weight, Reason::none);
       }
     }
     if (holds_slots) {
       lock->pull_through(grant.ticket);
-      lock->free(grant.weight);
+      lock->release_bytes(grant.control);
+      lock->free(grant.weight, grant.control);
     }
   }
   if (holds_slots) {
     settle_return(lane, grant.weight);
   }
-  if (grant.timer != nullptr) {
-    grant.timer->release();
+  if (grant.control != nullptr) {
+    grant.control->release();
   }
 }
 
@@ -139,12 +165,19 @@ bool grant_at_once(const Submission& queueing, PermitRequest& request) noexcept 
 
 std::optional<Permit> try_acquire(Submission& submission) {
   const int weight = weight_of(submission);
+  if (needs_entry(submission)) [[unlikely]] {
+    return try_acquire_through_queue(submission);
+  }
   if (has_run_limit(submission)) {
     return try_acquire_with_limit(submission, weight);
   }
-  if (const Reason reason = take_slots(submission, weight); reason != Reason::none) [[unlikely]] {
+  if (const Reason reason = take_slots(submission); reason != Reason::none) [[unlikely]] {
     static_cast<void>(refuse_routed(submission, reason, false));
     return std::nullopt;
+  }
+  if (submission.key != nullptr) {
+    LaneMetrics& metrics = submission.lane->metrics();
+    metrics.sample_key(*submission.key, metrics.sample_shift());
   }
   return hand_out(submission, weight, nullptr);
 }
@@ -169,7 +202,7 @@ Future<Permit> acquire(Submission& submission) {
     return answer(admission, nullptr);
   }
   // In the side list, or in the ring behind a permit that is, whoever frees its slots grants it.
-  if (!lane.locked().will_pull()) {
+  if (!lane.locked().will_pull() || lane.queue().limits().fair != 0) {
     EndedTasks granted(lane);
     LaneLock(lane, granted.list())->pull_permit(ticket_of(submission, weight));
   }
@@ -182,8 +215,8 @@ void release(Grant& grant) noexcept {
     return;
   }
   const int weight = grant.weight;
-  lane.metrics().releasing_permit(weight);
-  if (grant.timer == nullptr) [[likely]] {
+  lane.metrics().releasing_permit();
+  if (grant.control == nullptr) [[likely]] {
     lane.metrics().ended(weight, Reason::none);
     if (const auto next = lane.queue().free_permit(weight, grant.ticket);
         next != LaneQueue::Next::needs_lock) [[likely]] {

@@ -68,6 +68,8 @@ void add_running(LaneState& lane, Worker& worker, TaskControl& control, Nanos li
   Task& task = *control.task;
   const Nanos limit = control.run_limit(lane.clock());
   worker.begin_task(limit == never ? &task : nullptr, weight);
+  worker.activity().set_name(name_of(&control));
+  worker.set_fair_task(as_fair(&control));
   Remainder left{.to_settle = weight};
   {
     const ContextScope context(lane.runtime().context_hook(), control.context());
@@ -95,21 +97,28 @@ void add_running(LaneState& lane, Worker& worker, TaskControl& control, Nanos li
       } else if (ending.thrown) {
         ending.reason = Reason::threw;
       }
-      if (overran) {
-        end_overrun(lane, worker, control, weight);
-        return {};
-      }
     }
+    worker.set_fair_task(nullptr);
+    lane.locked().release_bytes(&control);
+    if (control.overran && !control.joins) {
+      end_overrun(lane, worker, control, weight);
+      return {};
+    }
+    ending.control = &control;
     left.to_free = end_task(lane, worker, task, weight, std::move(ending));
   }
-  control.destroy();
+  if (left.to_free > 0 && as_fair(&control) != nullptr) {
+    worker.keep_until_freed(control);
+  } else {
+    control.destroy();
+  }
   return left;
 }
 
 }  // namespace
 
 int helper_seats(LaneState& lane, const Worker& worker, int weight) noexcept {
-  if (weight == 1 || worker.is_shared()) {
+  if (weight == 1 || worker.is_shared() || lane.clock().is_manual()) {
     return 0;
   }
   const int other_slots = static_cast<int>(lane.queue().limits().slots) - weight;
@@ -124,9 +133,10 @@ bool free_and_take_locked(LaneState& lane, Worker& worker, int weight, Entry& en
     } else if (!LaneLock::try_lock_mutex(lane)) {
       return false;
     }
+    const TaskControl::Owner finished = worker.take_unfreed();
     EndedTasks granted(lane);
     const LaneLock lock(lane, granted.list(), std::adopt_lock);
-    lock->free(weight);
+    lock->free(weight, finished.get());
     if (lock->take(entry)) {
       return true;
     }

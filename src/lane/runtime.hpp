@@ -20,10 +20,11 @@ namespace bulkhead::detail {
 class Runtime : public std::enable_shared_from_this<Runtime> {
  public:
   /// `shares` has an entry for each lane, or none if there are no shared workers.
-  Runtime(const Options& options, std::size_t lanes, std::span<const int> shares)
-      : context_hook_(options.context),
+  Runtime(const Options& options, std::size_t lanes, std::span<const int> shares, Clock clock)
+      : clock_(clock),
+        context_hook_(options.context),
         spin_permits_(available_cpus()),
-        timers_(alarms_of_a_lane * lanes + other_alarms),
+        timers_(alarms_of_a_lane * lanes + other_alarms, clock),
         shared_pool_(options.shared_workers, shares, timers_),
         callback_pool_(lanes, timers_) {}
   Runtime(const Runtime&) = delete;
@@ -39,6 +40,23 @@ class Runtime : public std::enable_shared_from_this<Runtime> {
   /// Where threads sleep that wait for a lane to drain.
   EventCount& lane_settled() noexcept { return lane_settled_; }
   Alarm& deadlock_alarm() noexcept { return deadlock_alarm_; }
+
+  // With a manual clock, whoever waits does the work of the threads.
+
+  void set_time(Nanos time) noexcept { clock_.set(time); }
+  /// Runs tasks and moves the clock until `ready()`. False if `until` comes first, or nothing is
+  /// left to do.
+  template <class Ready>
+  bool drive(Nanos until, Ready ready) noexcept {
+    const std::shared_ptr<Runtime> kept =
+        weak_from_this().lock();  // A task may destroy the executor.
+    while (!ready()) {
+      if (clock_.now() >= until || !step(until)) {
+        return false;
+      }
+    }
+    return true;
+  }
 
   /// Whether a task that starts now has its token stopped at once.
   [[nodiscard]] bool stops_tasks() const noexcept { return stops_tasks_.load(); }
@@ -57,6 +75,10 @@ class Runtime : public std::enable_shared_from_this<Runtime> {
   }
 
  private:
+  /// Runs a callback or a task, or else moves the clock to the next alarm or `until`. False if it
+  /// cannot.
+  virtual bool step(Nanos until) noexcept = 0;
+
   static constexpr std::size_t alarms_of_a_lane = 2;  // Its timers and its burst watchdog.
   static constexpr std::size_t other_alarms = 8;
 

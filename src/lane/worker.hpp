@@ -11,6 +11,7 @@
 
 #include <cstdint>
 #include <mutex>
+#include <utility>
 
 namespace bulkhead::detail {
 
@@ -19,6 +20,7 @@ struct BlockedWait {
   LaneState* lane = nullptr;
   FutureState* future = nullptr;  ///< Either this or `room` is set.
   RoomWaiters::Waiter* room = nullptr;
+  Task* entry = nullptr;  ///< The one that waits for room.
   bool is_timed = false;
   Nanos since = 0;
   bool is_deadlocked = false;  ///< The detector's verdict.
@@ -48,6 +50,13 @@ class alignas(2 * cache_line) Worker {
   }
   [[gnu::always_inline]] void end_task() noexcept { slots_.store(0, relaxed); }
 
+  /// A fair lane must be told which task's slots are freed, so its control block waits here until
+  /// then.
+  void keep_until_freed(TaskControl& control) noexcept { unfreed_ = &control; }
+  TaskControl::Owner take_unfreed() noexcept {
+    return TaskControl::Owner(std::exchange(unfreed_, nullptr));
+  }
+
   /// After a timed task: sets the share of the lane's tasks that are timed from now on.
   void note_timed_task(LaneState& lane, unsigned shift, Nanos start, Nanos end) noexcept;
   /// Between batches, so that a lane that has slowed down need not wait for its next timed task.
@@ -65,6 +74,11 @@ class alignas(2 * cache_line) Worker {
   /// Whether a spare may yet take the task's place, when it times out.
   void set_replaceable(bool replaceable) noexcept { is_replaceable_.store(replaceable, relaxed); }
   [[nodiscard]] bool is_replaceable() const noexcept { return is_replaceable_.load(relaxed); }
+  /// Its task's control block in a fair lane. Only while its own wait is pinned.
+  void set_fair_task(const DetailedControl* task) noexcept { fair_task_.store(task, relaxed); }
+  [[nodiscard]] const DetailedControl* fair_task() const noexcept {
+    return fair_task_.load(relaxed);
+  }
   /// The slots that its task holds, or 0 in a callback.
   [[nodiscard]] int slots() const noexcept { return slots_.load(relaxed); }
   [[nodiscard]] const Task* task() const noexcept {
@@ -90,6 +104,8 @@ class alignas(2 * cache_line) Worker {
   LaneState* const home_;
   const int index_;
 
+  Atomic<const DetailedControl*> fair_task_;
+  TaskControl* unfreed_ = nullptr;
   Nanos last_run_time_ = never;
   Nanos last_end_ = 0;
   // About how many tasks a shared worker has run in lanes with low rates, and their sampling.

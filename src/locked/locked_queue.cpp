@@ -18,40 +18,62 @@ void set_list(Task& entry, List list) noexcept {
   }
 }
 
+bool may_be_dropped(Task& entry) noexcept { return !users_task(entry)->ops->is_continuation; }
+
 int entry_weight(const Task& entry) noexcept { return TaskHeader::of(entry).weight(); }
 
 }  // namespace
+
+void LockedQueue::prepare_fair() {
+  if (fair_storage_ == nullptr) {
+    fair_storage_ = std::make_unique<FairOrder>(queue_.ring().size(), clock_);
+    fair_order_.store(fair_storage_.get(), releasing);  // Pairs with the acquire in fair_order().
+  }
+}
 
 void LockedQueue::begin(TaskList& ended) noexcept {
   assert(ended_ == nullptr);
   ended_ = &ended;
   has_noted_peaks_ = false;
+  if (fair_ != nullptr) {
+    fair_->begin();
+  }
   const bool was_open = !queue_.progress().gated;
   gate_.close();
   owed_sum_ = was_open ? gate_.pulled_sum() : owed_sum_;
 }
 
-Nanos LockedQueue::end() noexcept {
+LockedQueue::Remainder LockedQueue::end() noexcept {
   grant_all();
-  Task* first = ready_.empty() ? waiting_.oldest() : ready_.front();
+  Task* first = ready_.empty() ? waiting_->oldest() : ready_.front();
   oldest_.store(first != nullptr ? first->header : 0, relaxed);
-  gate_.publish(first != nullptr, !ready_.empty());
+  bool stays_closed = first != nullptr;
+  if (fair_ != nullptr) {
+    stays_closed = stays_closed || is_fair() || fair_->has_keys();
+    alarm_by_ = std::min(alarm_by_, fair_->reserved_until());
+    metrics_.write_off(written_off_);
+    gate_.store_fair_load(fair_->reserved_until() != never);
+  }
+  gate_.publish(stays_closed, !ready_.empty());
   ended_ = nullptr;
-  return std::exchange(alarm_by_, never);
+  return {std::exchange(alarm_by_, never), std::exchange(written_off_, 0)};
 }
 
 // False if the ring is empty. An entry that is about to be dropped gets no timer and no slots.
 bool LockedQueue::pull(const TaskControl* to_be_dropped) noexcept {
-  const auto [entry, weight] = gate_.pull();
+  const auto [entry, step] = gate_.pull();
   if (entry == nullptr) {
-    if (weight > 0) {
-      gate_.grant(weight);  // A permit that took its slots at once.
+    if (step > 0) {
+      gate_.grant(step);  // A permit that took its slots at once.
     }
-    return weight > 0;
+    return step > 0;
   }
+  const auto excess = static_cast<std::uint64_t>(step - entry_weight(*entry));
+  gate_.write_off(excess);
+  written_off_ += excess;
   TaskControl* control = TaskControl::from(entry);
   set_list(*entry, List::waiting);
-  waiting_.push(*entry);
+  waiting_->push(*entry);
   if (control != nullptr && control == to_be_dropped) {
     return true;
   }
@@ -60,7 +82,12 @@ bool LockedQueue::pull(const TaskControl* to_be_dropped) noexcept {
     alarm_by_ = std::min(alarm_by_, control->start_by);
   }
   grant_waiting();
-  if (control != nullptr && control->is_permit && control->list == List::waiting) {
+  if (control == nullptr || control->list != List::waiting) {
+    return true;
+  }
+  if (DetailedControl* task = as_fair(control)) {
+    fair_->count_as_waiting(*task);
+  } else if (control->is_permit && !is_fair()) {
     if (!will_pull_.load(relaxed)) {
       will_pull_.store(true, relaxed);
     }
@@ -77,7 +104,7 @@ void LockedQueue::prefetch_permits() const noexcept {
 }
 
 bool LockedQueue::pull_if_it_fits() noexcept {
-  return waiting_.empty() && gate_.peek(gate_.head()).weight <= gate_.free_slots() && pull();
+  return waiting_->empty() && gate_.peek(gate_.head()).weight <= gate_.free_slots() && pull();
 }
 
 void LockedQueue::pull_all() noexcept {
@@ -91,13 +118,13 @@ void LockedQueue::pull_through(std::uint64_t ticket) noexcept {
 }
 
 void LockedQueue::pull_permit(std::uint64_t ticket) noexcept {
-  while (!will_pull() && lead(ticket, gate_.pulled_sum()) > 0 && pull()) {
+  while ((!will_pull() || is_fair()) && lead(ticket, gate_.pulled_sum()) > 0 && pull()) {
   }
 }
 
 // Whether the promise of `will_pull` calls for the next entry to be pulled now.
 bool LockedQueue::owes_pull() noexcept {
-  if (!waiting_.empty()) {
+  if (!waiting_->empty()) {
     return false;
   }
   if (lead(owed_sum_, gate_.pulled_sum()) <= 0 && will_pull_.load(relaxed)) {
@@ -108,7 +135,7 @@ bool LockedQueue::owes_pull() noexcept {
 }
 
 void LockedQueue::grant_waiting() noexcept {
-  while (Task* entry = waiting_.pop(gate_.free_slots())) {
+  while (Task* entry = waiting_->pop(gate_.free_slots(), gate_.slots())) {
     gate_.grant(entry_weight(*entry));
     if (TaskControl* control = TaskControl::from(entry); control != nullptr && control->is_permit) {
       control->list = List::none;
@@ -124,6 +151,16 @@ void LockedQueue::grant_all() noexcept {
   grant_waiting();
   while (owes_pull() && pull()) {
   }
+}
+
+void LockedQueue::free(int weight, TaskControl* finished) noexcept {
+  if (is_fair()) {
+    pull_all();  // So that every key has its chance at the slots.
+  }
+  if (DetailedControl* task = as_fair(finished)) {
+    fair_->finish(*task);
+  }
+  gate_.free(weight);
 }
 
 bool LockedQueue::take(Entry& entry) noexcept {
@@ -152,7 +189,7 @@ void LockedQueue::grant_permit(TaskControl& permit) noexcept {
   if (header.timed()) {
     metrics_.set_sample_shift(metrics_.shift_for_rate(metrics_.started(header)));
   }
-  if (permit.has_run_limit()) {
+  if (permit.outlives_grant()) {
     permit.owners.store(2, relaxed);
     start_timer(permit, permit.run_limit(clock_));
   }
@@ -160,12 +197,39 @@ void LockedQueue::grant_permit(TaskControl& permit) noexcept {
   ended_->push(permit);
 }
 
+void LockedQueue::configure(int queue_capacity, bool is_fair, KeyRules rules) noexcept {
+  capacity_ = static_cast<std::uint64_t>(queue_capacity);
+  if (is_fair && fair_ == nullptr) {
+    waiting_ = fair_ = fair_order();
+    while (Task* entry = fifo_.pop(max_slots, max_slots)) {
+      fair_->push(*entry);
+    }
+  }
+  if (fair_ != nullptr) {
+    pull_all();
+    fair_->configure(is_fair, rules);
+    gate_.store_fair_load(false);
+  }
+}
+
 void LockedQueue::set_limits(LaneLimits limits) noexcept {
   note_peaks_once();
+  limits.places = capacity_ - std::min(capacity_, delayed_count_);
   gate_.announce_limits(limits);
   pull_all();
   gate_.adopt_limits();
   grant_waiting();
+}
+
+int LockedQueue::heaviest_waiting() noexcept {
+  int heaviest = 0;
+  const auto note = [&](Task& entry) { heaviest = std::max(heaviest, entry_weight(entry)); };
+  pull_all();
+  waiting_->for_each(note);
+  for (Task* entry = delayed_.front(); entry != nullptr; entry = entry->next) {
+    note(*entry);
+  }
+  return heaviest;
 }
 
 void LockedQueue::cancel(TaskControl& control, std::uint64_t ticket) noexcept {
@@ -179,10 +243,11 @@ void LockedQueue::cancel(TaskControl& control, std::uint64_t ticket) noexcept {
   }
 }
 
-std::size_t LockedQueue::drop_heavier_than(std::int64_t slots, Reason reason) noexcept {
+template <class Matches>
+std::size_t LockedQueue::drop_waiting_if(Matches matches, Reason reason) noexcept {
   pull_all();
   TaskList removed;
-  waiting_.remove_if([slots](Task& entry) { return entry_weight(entry) > slots; }, removed);
+  waiting_->remove_if(std::cref(matches), removed);
   std::size_t count = 0;
   for (; Task* entry = removed.pop(); ++count) {
     gate_.grant(entry_weight(*entry));
@@ -191,19 +256,42 @@ std::size_t LockedQueue::drop_heavier_than(std::int64_t slots, Reason reason) no
   return count;
 }
 
+void LockedQueue::drop_if_pending(const Task& task, Reason reason) noexcept {
+  drop_waiting_if([&](Task& entry) { return users_task(entry) == &task; }, reason);
+}
+
+std::size_t LockedQueue::drop_heavier_than(std::int64_t slots, Reason reason) noexcept {
+  const auto matches = [&](Task& entry) {
+    return entry_weight(entry) > slots && may_be_dropped(entry);
+  };
+  std::size_t count = drop_waiting_if(matches, reason);
+  for (Task* next = delayed_.front(); next != nullptr;) {
+    if (Task& entry = *std::exchange(next, next->next); matches(entry)) {
+      drop_queued(*TaskControl::from(&entry), reason);
+      ++count;
+    }
+  }
+  return count;
+}
+
 std::size_t LockedQueue::drop_unstarted(Reason reason) noexcept {
   std::size_t count = drop_pending(reason);
-  for (; Task* entry = ready_.pop(); ++count) {
+  TaskList removed;
+  ready_.move_if(may_be_dropped, removed);
+  for (; Task* entry = removed.pop(); ++count) {
     drop_granted(*entry, reason);
   }
   return count;
 }
 
 void LockedQueue::drop_queued(TaskControl& control, Reason reason) noexcept {
+  if (control.list == List::delayed) {
+    end_delay(control, true);
+  }
   if (control.list == List::ready) {
     ready_.remove(control);
   } else {
-    waiting_.remove(control);
+    waiting_->remove(control);
     gate_.grant(entry_weight(control));
   }
   drop_granted(control, reason);
@@ -218,9 +306,27 @@ void LockedQueue::drop_granted(Task& entry, Reason reason) noexcept {
   if (TaskControl* control = TaskControl::from(&entry)) {
     control->list = List::none;
     TimerWheel::cancel(*control);
+    release_bytes(control);
+    if (DetailedControl* task = as_fair(control); task != nullptr && task->key_state != nullptr) {
+      fair_->finish(*task);
+    }
   }
   TaskHeader(weight, reason, NextStep::release).attach_to(entry);
   ended_->push(entry);
+}
+
+void LockedQueue::release_bytes(TaskControl* control) noexcept {
+  if (DetailedControl* task = DetailedControl::from(control); task != nullptr && task->bytes > 0) {
+    bytes_.give_back(std::exchange(task->bytes, 0), bytes_of_key(*task));
+  }
+}
+
+void LockedQueue::unreserve(DetailedControl& task) noexcept {
+  release_bytes(&task);
+  if (task.is_fair) {
+    task.uncount(fair_order()->counters());
+    task.is_fair = false;
+  }
 }
 
 void LockedQueue::note_peaks_once() noexcept {
@@ -274,7 +380,11 @@ TaskControl* LockedQueue::expire(Nanos time, int& budget) noexcept {
       if (!control.is_queued()) {
         return &control;
       }
-      drop_queued(control, control.cancelled.load() ? Reason::cancelled : Reason::expired);
+      if (control.list == List::delayed && control.start_by > time) {
+        end_delay(control, false);
+      } else {
+        drop_queued(control, control.cancelled.load() ? Reason::cancelled : Reason::expired);
+      }
     }
     if (has_scanned) {
       return nullptr;
@@ -302,9 +412,9 @@ void LockedQueue::request_stop_of_all() noexcept {
 }
 
 Task* LockedQueue::first_pending() noexcept {
-  while (waiting_.empty() && pull()) {
+  while ((waiting_->empty() || is_fair()) && pull()) {
   }
-  return waiting_.oldest();
+  return waiting_->oldest();
 }
 
 void LockedQueue::add_running(TaskControl& control, Nanos limit) noexcept {

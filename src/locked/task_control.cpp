@@ -19,11 +19,30 @@ void TaskExtras::release() noexcept {
   free_record(this, lines_of<TaskExtras>);
 }
 
-TaskControl::Owner TaskControl::make(LaneState& lane, Task* task) {
+TaskControl::Owner TaskControl::make() {
   Owner control(new (allocate_record(lines_of<TaskControl>)) TaskControl);
-  control->lane = &lane;
-  control->task = task;
+  control->lines = lines_of<TaskControl>;
   return control;
+}
+
+TaskControl::Owner DetailedControl::make(std::string_view key, const TaskOptions& options) {
+  assert(key.size() <= max_key_bytes);
+  const std::size_t lines = lines_for(sizeof(DetailedControl) + key.size());
+  auto* task = new (allocate_record(lines)) DetailedControl;
+  task->lines = static_cast<std::uint8_t>(lines);
+  task->key_size =
+      static_cast<std::uint8_t>(key.copy(reinterpret_cast<char*>(task + 1), key.size()));
+  task->label = options.label;
+  task->has_bytes = options.bytes > 0;
+  task->priority = options.priority;
+  task->has_strand = options.strand.has_value();
+  task->strand = options.strand.value_or(0);
+  return Owner(task);
+}
+
+bool TaskControl::outlives_grant() noexcept {
+  const DetailedControl* task = DetailedControl::from(this);
+  return has_run_limit() || (task != nullptr && (task->is_fair || task->has_bytes));
 }
 
 TaskExtras& TaskControl::add_extras() {
@@ -39,7 +58,7 @@ void TaskControl::destroy() noexcept {
   if (extras != nullptr) {
     extras->release();
   }
-  free_record(this, lines_of<TaskControl>);
+  free_record(this, lines);
 }
 
 Reason TaskControl::too_late(const Clock& clock) const noexcept {

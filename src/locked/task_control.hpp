@@ -1,10 +1,16 @@
 #pragma once
 
+#include "fair/key_counters.hpp"
+#include "fair/sorted_queue.hpp"
 #include "platform/sync.hpp"
+#include "queue/task_header.hpp"
 #include "queue/task_list.hpp"
+#include "results/task_name.hpp"
 #include "time/timer_wheel.hpp"
 
+#include <bulkhead/key.hpp>
 #include <bulkhead/outcome.hpp>
+#include <bulkhead/task_options.hpp>
 
 #include <algorithm>
 #include <any>
@@ -17,6 +23,8 @@ namespace bulkhead::detail {
 
 class LaneState;
 class Worker;
+struct KeyState;
+struct StrandState;
 struct TaskControl;
 
 /// Tells a task's lane that its stop token was stopped. `lane/cancel.cpp` defines it.
@@ -50,7 +58,7 @@ struct TaskExtras : Task {
 /// one thread that took it out of the queue.
 struct TaskControl : Timer, Removable {
   /// Which of the locked queue's lists it is in.
-  enum class List : std::uint8_t { none, waiting, ready, stoppable };
+  enum class List : std::uint8_t { none, delayed, waiting, ready, stoppable };
 
   struct Release {
     void operator()(TaskControl* control) const noexcept { control->release(); }
@@ -61,7 +69,7 @@ struct TaskControl : Timer, Removable {
     return static_cast<TaskControl*>(Removable::from(entry));
   }
   /// These two throw `std::bad_alloc`.
-  static Owner make(LaneState& lane, Task* task);
+  static Owner make();
   TaskExtras& add_extras();
 
   /// For each owner. True for the last, who must then `destroy` it.
@@ -75,8 +83,10 @@ struct TaskControl : Timer, Removable {
   }
 
   [[nodiscard]] bool is_queued() const noexcept {
-    return list == List::waiting || list == List::ready;
+    return list != List::none && list != List::stoppable;
   }
+  /// Whether a permit needs it until it is released.
+  [[nodiscard]] bool outlives_grant() noexcept;
   [[nodiscard]] bool has_token() const noexcept {
     return extras != nullptr && extras->source.stop_possible();
   }
@@ -103,10 +113,13 @@ struct TaskControl : Timer, Removable {
   Atomic<bool> cancelled;
   Atomic<std::uint8_t> owners{1};  ///< Two while its callback may run beside its body or permit.
   List list = List::none;
-  bool is_permit = false;
-  bool has_report = true;    ///< Once its future is ready: a callback or `on_error` is due.
-  bool overran = false;      ///< Its time ran out after it had started.
-  bool freed_slots = false;  ///< When it overran, for a spare worker.
+  // These three are fixed before it is published.
+  bool is_permit : 1 = false;
+  bool joins : 1 = false;
+  std::uint8_t lines : 4 = 0;  ///< Of its record.
+  bool has_report = true;      ///< Once its future is ready: a callback or `on_error` is due.
+  bool overran = false;        ///< Its time ran out after it had started.
+  bool freed_slots = false;    ///< When it overran, for a spare worker.
 
   Task* task = nullptr;  ///< The user's task, or the permit's future if it has one.
   LaneState* lane = nullptr;
@@ -116,6 +129,61 @@ struct TaskControl : Timer, Removable {
   Nanos timeout = never;
   Nanos deadline = never;
 };
+
+/// The control block of a task that has a key to keep, a label, bytes or a place in a fair lane.
+/// The key's bytes follow it in its record.
+struct DetailedControl : TaskControl {
+  static DetailedControl* from(TaskControl* control) noexcept {
+    return control != nullptr && control->lines > lines_of<TaskControl>
+               ? static_cast<DetailedControl*>(control)
+               : nullptr;
+  }
+  /// Throws `std::bad_alloc`.
+  static Owner make(std::string_view key, const TaskOptions& options);
+
+  [[nodiscard]] std::string_view key() const noexcept {
+    return {reinterpret_cast<const char*>(this + 1), key_size};
+  }
+  [[nodiscard]] bool goes_before(const DetailedControl& other) const noexcept {
+    return priority != other.priority ? priority > other.priority : ticket < other.ticket;
+  }
+  /// Takes it off its key's counts.
+  void uncount(KeyCounters& counters) const noexcept {
+    counters.remove(cell, is_counted_as_held ? TaskHeader::of(*this).weight() : 0);
+  }
+
+  const char* label = nullptr;
+  std::uint64_t bytes = 0;  ///< That it has of the lane's budget now.
+  std::uint64_t strand = 0;
+  std::uint64_t key_hash = 0;
+  // Under the lane's lock, once it has left the ring.
+  KeyState* key_state = nullptr;
+  StrandState* strand_state = nullptr;
+  SortedLinks<DetailedControl> links;
+  std::uint64_t ticket = 0;  ///< Its place in the order of submission.
+  std::uint32_t epoch = 0;
+
+  KeyCounters::Cell cell = KeyCounters::no_cell;
+  int priority = 0;
+  std::uint8_t key_size = 0;
+  bool has_strand : 1 = false;
+  bool has_bytes : 1 = false;
+  bool is_fair : 1 = false;  ///< Its lane was fair when it was published.
+  bool is_counted_as_held = false;
+  bool is_in_heap = false;
+};
+
+/// `control` may be null.
+inline TaskName name_of(TaskControl* control) noexcept {
+  const DetailedControl* task = DetailedControl::from(control);
+  return task != nullptr ? TaskName{task->key(), task->label} : TaskName{};
+}
+
+/// Null unless it is the control block of a task in a fair lane.
+inline DetailedControl* as_fair(TaskControl* control) noexcept {
+  DetailedControl* task = DetailedControl::from(control);
+  return task != nullptr && task->is_fair ? task : nullptr;
+}
 
 /// The user's task that a queue entry stands for.
 inline Task* users_task(Task& entry) noexcept {

@@ -96,17 +96,17 @@ class Peak {
   Atomic<std::uint64_t> previous_;
 };
 
-/// How fast a lane has been freeing slots. Writers may race: it is only an estimate.
+/// How fast a lane has been ending tasks. Writers may race: it is only an estimate.
 class DrainRate {
  public:
-  /// The lane had freed `released` in all at `time`. `longest` bounds the time for one slot, so
-  /// that an idle spell does not count.
+  /// The lane had ended `released` tasks in all at `time`. `longest` bounds the time for one task,
+  /// so that an idle spell does not count.
   void note(Nanos time, std::uint64_t released, Nanos longest) noexcept {
     const auto freed = static_cast<std::int64_t>(released - released_.load(relaxed));
     if (freed > 0) {
       const Nanos sample = std::clamp((time - noted_.load(relaxed)) / freed, Nanos{1}, longest);
-      const Nanos mean = per_slot();
-      per_slot_.store(mean == 0 ? sample : mean + (sample - mean) / memory, relaxed);
+      const Nanos mean = per_task();
+      per_task_.store(mean == 0 ? sample : mean + (sample - mean) / memory, relaxed);
       released_.store(released, relaxed);
       noted_.store(time, relaxed);
     }
@@ -115,7 +115,7 @@ class DrainRate {
   void note_activity(Nanos time) noexcept { active_.store(time, relaxed); }
 
   /// Zero until something has been freed.
-  [[nodiscard]] Nanos per_slot() const noexcept { return per_slot_.load(relaxed); }
+  [[nodiscard]] Nanos per_task() const noexcept { return per_task_.load(relaxed); }
   [[nodiscard]] Nanos last_activity() const noexcept {
     return std::max(noted_.load(relaxed), active_.load(relaxed));
   }
@@ -123,7 +123,7 @@ class DrainRate {
  private:
   static constexpr Nanos memory = 8;  // Samples: enough to even out workers that end together.
 
-  Atomic<Nanos> per_slot_;
+  Atomic<Nanos> per_task_;
   Atomic<Nanos> noted_;
   Atomic<Nanos> active_;
   Atomic<std::uint64_t> released_;

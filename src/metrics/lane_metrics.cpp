@@ -68,8 +68,7 @@ Nanos LaneMetrics::finished_body(TaskHeader header, Nanos start) noexcept {
   constexpr unsigned peak_sample_shift = 2;
   const Nanos end = clock_.now();
   run_time_.add(end - start, header.shift());
-  drain_rate_.note(end, queue_.progress().released + header.weight(),
-                   std::max<Nanos>(end - start, 1));
+  drain_rate_.note(end, ended_tasks() + 1, std::max<Nanos>(end - start, 1));
   if (header.shift() == 0 || one_in(peak_sample_shift)) {
     note_peaks();
   }
@@ -83,11 +82,11 @@ bool LaneMetrics::is_release_sampled() noexcept {
   return one_in(sample_shift());
 }
 
-void LaneMetrics::measure_release(int weight) noexcept {
+void LaneMetrics::measure_release() noexcept {
   note_peaks();
-  if (const Progress progress = queue_.progress(); progress.gated) {  // Others wait for the slots.
+  if (queue_.progress().gated) {  // Others wait for the slots.
     const Nanos time = clock_.now();
-    drain_rate_.note(time, progress.released + weight,
+    drain_rate_.note(time, ended_tasks() + 1,
                      std::max<Nanos>(time - drain_rate_.last_activity(), 1));
   }
 }
@@ -120,28 +119,30 @@ void LaneMetrics::note_peaks() noexcept {
 }
 
 unsigned LaneMetrics::shift_for_rate(Nanos time) noexcept {
-  const unsigned shift =
-      sampler_.update(time, [this] { return queue_.progress().released - surplus_.load(relaxed); });
+  const unsigned shift = sampler_.update(time, [this] { return ended_tasks(); });
   return clock_.is_manual() ? 0 : shift;  // Random sampling would make its results vary.
 }
 
 LaneMetrics::Occupancy LaneMetrics::occupancy() const noexcept {
-  const LaneQueue::Reading reading = queue_.read();
+  LaneQueue::Reading reading = queue_.read();
   const std::int64_t ended = std::clamp<std::int64_t>(lead(reading.released, surplus_.load()), 0,
                                                       static_cast<std::int64_t>(reading.accepted));
   const std::int64_t slots = std::clamp<std::int64_t>(reading.held, 0, most_slots_);
   const std::int64_t active = std::clamp<std::int64_t>(
       lead(reading.accepted, reading.pending) - ended, 0, slots + overrunning());
+  const std::uint64_t delayed = queue_.delayed();
+  reading.accepted += delayed;
+  reading.pending += delayed;
   return {reading, static_cast<std::uint64_t>(ended), static_cast<std::uint64_t>(active), slots};
 }
 
-Nanos LaneMetrics::time_to_free(std::int64_t slots, Nanos time) const noexcept {
+Nanos LaneMetrics::time_to_free(std::int64_t tasks, Nanos time) const noexcept {
   constexpr Nanos longest = 60 * second;
   // With nothing to go by, a wait that is cheap for the caller and no flood for the lane.
   constexpr Nanos unknown = 100 * millisecond;
-  const Nanos per_slot = drain_rate_.per_slot() != 0 ? drain_rate_.per_slot() : unknown;
+  const Nanos per_task = drain_rate_.per_task() != 0 ? drain_rate_.per_task() : unknown;
   const Nanos stuck_for = drain_rate_.last_activity() != 0 ? time - drain_rate_.last_activity() : 0;
-  return std::clamp(std::max(std::min(per_slot, longest) * slots, stuck_for), microsecond, longest);
+  return std::clamp(std::max(std::min(per_task, longest) * tasks, stuck_for), microsecond, longest);
 }
 
 Nanos LaneMetrics::expected_wait(Nanos time) const noexcept {
@@ -149,7 +150,7 @@ Nanos LaneMetrics::expected_wait(Nanos time) const noexcept {
       std::max<std::int64_t>(queue_.load() - queue_.limits().open_slots(), 0);
   // A lane that has never started a task is not stuck in one, but has yet to wake.
   const Nanos stuck_for = drain_rate_.last_activity() != 0 ? time - drain_rate_.last_activity() : 0;
-  return (ahead + 1) * std::clamp(std::max(drain_rate_.per_slot(), stuck_for), microsecond, second);
+  return (ahead + 1) * std::clamp(std::max(drain_rate_.per_task(), stuck_for), microsecond, second);
 }
 
 void LaneMetrics::read(LaneStats& stats, Nanos time) const {
@@ -171,6 +172,8 @@ void LaneMetrics::read(LaneStats& stats, Nanos time) const {
   stats.borrowed_time = nanoseconds(borrowed_.load(relaxed));
   stats.oldest_waiting = nanoseconds(arrivals_.oldest(queue_.ring(), queue_.progress().head, time));
   stats.overrunning = static_cast<std::uint64_t>(overrunning());
+  stats.delayed = queue_.delayed();
+  stats.unreported = static_cast<std::uint64_t>(queue_.unreported());
   stats.parks = parks_.load(relaxed);
   stats.wakeups = wakeups_.load(relaxed);
   stats.hottest_key_share = hot_keys_.top_share(time);

@@ -57,9 +57,9 @@ class LaneMetrics {
     count_weight(weight);
   }
   /// Before a permit's slots are freed.
-  [[gnu::always_inline]] void releasing_permit(int weight) noexcept {
+  [[gnu::always_inline]] void releasing_permit() noexcept {
     if (sample_shift() == 0 || is_release_sampled()) {
-      measure_release(weight);
+      measure_release();
     } else if (peak_active_.latest() < queue_.limits().slots) {
       note_peaks();
     }
@@ -69,6 +69,13 @@ class LaneMetrics {
   /// freed.
   void began_overrun(int weight, bool frees_slots) noexcept;
   void ended_overrun(int weight, bool freed_slots) noexcept;
+
+  /// Before that much is released for which no task has ended.
+  void write_off(std::uint64_t weight) noexcept {
+    if (weight > 0) {
+      surplus_.fetch_add(weight);
+    }
+  }
 
   /// Call it just before slots are freed, which is when the lane is at its fullest.
   void note_peaks() noexcept;
@@ -97,12 +104,12 @@ class LaneMetrics {
     std::uint64_t active;
     std::int64_t slots;
   };
-  /// Exact at rest, and within the lane's limits under load.
+  /// Exact at rest, and within the lane's limits under load. Delayed tasks count as pending.
   [[nodiscard]] Occupancy occupancy() const noexcept;
   [[nodiscard]] std::int64_t overrunning() const noexcept { return overrunning_.load(); }
-  /// How long until `slots` more have been freed, going by the recent rate, or by how long the lane
-  /// has been stuck if that is longer.
-  [[nodiscard]] Nanos time_to_free(std::int64_t slots, Nanos time) const noexcept;
+  /// How long until that many more tasks have ended, going by the recent rate, or by how long the
+  /// lane has been stuck if that is longer.
+  [[nodiscard]] Nanos time_to_free(std::int64_t tasks, Nanos time) const noexcept;
   /// A rough guess at how long a new task would wait for a slot, to compare lanes by.
   [[nodiscard]] Nanos expected_wait(Nanos time) const noexcept;
   [[nodiscard]] std::vector<HotKey> hot_keys() { return hot_keys_.read(clock_.now()); }
@@ -124,8 +131,13 @@ class LaneMetrics {
       surplus_.fetch_add(weight - 1);
     }
   }
+  /// Never too many, though it may be far too few while a fair lane writes off.
+  [[nodiscard]] std::uint64_t ended_tasks() const noexcept {
+    const std::uint64_t released = queue_.progress().released;
+    return released - surplus_.load();
+  }
   bool is_release_sampled() noexcept;
-  void measure_release(int weight) noexcept;
+  void measure_release() noexcept;
 
   // Seldom written.
   Atomic<std::uint8_t> sample_shift_;

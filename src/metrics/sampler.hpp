@@ -33,6 +33,9 @@ class Sampler {
       const std::uint64_t tasks = count();
       const auto elapsed = static_cast<double>(std::max<Nanos>(time - start_.load(relaxed), 1));
       const auto ended = static_cast<std::int64_t>(tasks - tasks_at_start_.load(relaxed));
+      if (ended < 0) {  // The count was read too low.
+        return shift_.load(relaxed);
+      }
       shift_.store(shift_for(static_cast<double>(ended) * second / elapsed), relaxed);
       start_.store(time, relaxed);
       tasks_at_start_.store(tasks, relaxed);

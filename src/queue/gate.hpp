@@ -47,8 +47,8 @@ class Gate {
   [[nodiscard]] std::uint64_t pulled_sum() const noexcept { return ring().sum_at(now_.head - 1); }
   [[nodiscard]] const Ring& ring() const noexcept { return queue_.ring_; }
 
-  /// The entry at `position`, which is less than a lap past the head. Its weight is 0 if there is
-  /// none. The closed gate keeps its record alive.
+  /// The entry at `position`, which is less than a lap past the head. The closed gate keeps its
+  /// record alive. Its `weight` is what it added to the sum, or 0 if there is no entry.
   [[nodiscard]] Entry peek(std::uint64_t position) const noexcept {
     const std::uint64_t sum = ring().sum_at(position);
     if (lead(sum, pulled_sum()) <= 0) {
@@ -67,6 +67,20 @@ class Gate {
       ring().prefetch(now_.head, pulled_sum(), 2);  // Most have a control block, of two lines.
     }
     return entry;
+  }
+
+  /// Adds an entry whatever the lane's bounds, and gives where it went. The ring has a cell for
+  /// each delayed task, and one more for each `publish`.
+  Place push(Task& entry, int weight) noexcept {
+    Place tail = ring().find_tail();
+    while (!queue_.publish(tail, weight, &entry)) {
+      tail = ring().find_tail();
+    }
+    return tail;
+  }
+
+  void set_delayed(std::uint64_t count, bool one_is_joining) noexcept {
+    queue_.delayed_.store(2 * count + (one_is_joining ? 1 : 0));
   }
 
   /// Makes every submitter that has found the tail, but not yet published, start again.
@@ -95,10 +109,26 @@ class Gate {
     assert(lead(granted_sum_, now_.released) >= 0);
   }
 
+  /// For the part of a pulled entry's step in the sum that is no weight.
+  void write_off(std::uint64_t excess) noexcept {
+    granted_sum_ += excess;
+    now_.released += excess;
+  }
+
+  /// Tells the submitters of a fair lane what is behind the gate.
+  void store_fair_load(bool is_reserved) noexcept {
+    const auto waiting = static_cast<std::uint64_t>(positions_ahead(now_.head, granted_));
+    const std::uint64_t packed = waiting * LaneQueue::waiting_step + granted_sum_ - now_.released;
+    queue_.is_reserved_.store(is_reserved, relaxed);
+    queue_.fair_base_.store(pulled_sum() - packed, releasing);
+  }
+
   /// Submitters obey `limits` once this returns. Pull what they had published, then `adopt_limits`,
   /// so that tasks which were accepted as holding slots keep them.
   void announce_limits(LaneLimits limits) noexcept {
-    queue_.limits_.store(std::bit_cast<std::uint64_t>(limits), relaxed);
+    // Release: pairs with the acquire of those who see that the lane is fair, and then use its
+    // tables.
+    queue_.limits_.store(std::bit_cast<std::uint64_t>(limits), releasing);
     interrupt_submitters();
   }
   void adopt_limits() noexcept { slots_ = queue_.limits().open_slots(); }

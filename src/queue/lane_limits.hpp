@@ -7,17 +7,19 @@ namespace bulkhead::detail {
 
 /// A lane's limits and switches in one word, so that a submitter reads a consistent set.
 ///
-///     | 3 spare | starved | sealed | ending | closed | paused | places: 32 bits | slots: 24 bits |
+///     | switches: 8 bits | places: 32 bits | slots: 24 bits |
 struct LaneLimits {
   std::uint64_t slots : 24 = 0;
-  std::uint64_t places : 32 = 0;
+  std::uint64_t places : 32 = 0;  ///< Without those that delayed tasks hold.
   std::uint64_t paused : 1 = 0;
   std::uint64_t closed : 1 = 0;  ///< By `Lane::close`.
   std::uint64_t ending : 1 = 0;  ///< Only the executor's own tasks and callbacks may submit.
-  std::uint64_t sealed : 1 = 0;  ///< Nobody may submit, ever again.
+  std::uint64_t sealed : 1 = 0;  ///< Only continuations may be submitted, from now on.
   /// Shutdown has dropped tasks that did not fit beside held permits, and such tasks are refused.
   std::uint64_t starved : 1 = 0;
-  std::uint64_t spare : 3 = 0;
+  std::uint64_t ended : 1 = 0;  ///< Continuations are refused too.
+  std::uint64_t fair : 1 = 0;
+  std::uint64_t spare : 1 = 0;
 
   /// How many slots may be given out.
   [[nodiscard]] std::int64_t open_slots() const noexcept { return paused != 0 ? 0 : slots; }

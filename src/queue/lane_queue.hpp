@@ -39,6 +39,11 @@ struct Entry {
 /// the entries before it to the side list. Takers then go through the lock until that list is
 /// empty. Submitters never do: they learn from `granted_` how many entries are pending there.
 ///
+/// FAIR LANES. Slots do not go in order there, so the gate stays closed and the ring is only the
+/// way in. An entry that its submitter expects to wait adds `waiting_step` to S in place of its
+/// weight. The lock's holder keeps a base such that S - base packs the lane's held slots and
+/// waiting tasks, so the same compare-and-swap keeps both bounds exact.
+///
 /// An entry with no task is a permit that got its slots at once. Takers step over it.
 class LaneQueue {
  public:
@@ -46,18 +51,20 @@ class LaneQueue {
 
   enum class Next : std::uint8_t { entry, nothing, needs_lock };
 
+  static constexpr int waiting_step = 1 << 24;
+
   /// Tests start `origin` just below a wrap.
   LaneQueue(LaneLimits limits, std::size_t most_entries, std::uint64_t origin = 0)
       : limits_(std::bit_cast<std::uint64_t>(limits)),
         origin_(origin),
-        ring_(most_entries, origin),
+        ring_(most_entries + 2, origin),
         known_released_(origin),
         progress_(origin),
         granted_(origin) {}
 
   /// Relaxed: where it matters, it is read after a cell that `Ring::interrupt` has released.
-  [[nodiscard]] LaneLimits limits() const noexcept {
-    return std::bit_cast<LaneLimits>(limits_.load(relaxed));
+  [[nodiscard]] LaneLimits limits(std::memory_order order = relaxed) const noexcept {
+    return std::bit_cast<LaneLimits>(limits_.load(order));
   }
 
   /// For a fork handler: no other thread exists, and the lane's lock may be held.
@@ -93,22 +100,43 @@ class LaneQueue {
         place = ring_.find_tail();
       }
       const LaneLimits now = limits();
-      if (now.restricted() && (now.closed != 0 || now.sealed != 0 || !may_follow_up(now)))
+      if (const Reason reason = check_limits(now, weight, may_follow_up); reason != Reason::none)
           [[unlikely]] {
-        return Reason::closed;
+        return reason;
       }
-      if (!takes_weight(now, weight)) [[unlikely]] {
-        return Reason::bad_weight;
-      }
-      const bool must_report =
-          unreported_.load() > static_cast<std::int64_t>(now.slots + now.places);
-      if (!must_report && has_room(place, weight, now.open_slots(), places_for(now, may_queue))) {
+      if (!must_report(now) &&
+          has_room(place, weight, now.open_slots(), places_for(now, may_queue))) {
         return Reason::none;
       }
       if (ring_.is_tail(place)) {
         return may_queue ? Reason::queue_full : Reason::no_slot;
       }
     }
+  }
+
+  /// Why the lane refuses a task of that weight, however much room it has.
+  template <class MayFollowUp>
+  static Reason check_limits(LaneLimits limits, int weight, MayFollowUp may_follow_up) noexcept {
+    if (limits.restricted() &&
+        (limits.closed != 0 || limits.sealed != 0 || !may_follow_up(limits))) {
+      return Reason::closed;
+    }
+    return takes_weight(limits, weight) ? Reason::none : Reason::bad_weight;
+  }
+
+  struct FairLoad {
+    std::int64_t held;
+    std::int64_t waiting;
+    bool is_reserved;  ///< The free slots are being kept for a heavy task.
+  };
+
+  /// Of a fair lane. It is right only if `tail` is still the tail.
+  [[nodiscard]] FairLoad fair_load(const Place& tail) const noexcept {
+    // Acquire: pairs with the release in Gate::store_fair_load(), so the tasks that have ended are
+    // done.
+    const std::int64_t packed =
+        std::max<std::int64_t>(lead(tail.sum_before, fair_base_.load(acquiring)), 0);
+    return {packed % waiting_step, packed / waiting_step, is_reserved_.load(relaxed)};
   }
 
   /// If it fails, find a place again.
@@ -125,6 +153,11 @@ class LaneQueue {
     assert(before + count >= 0);
   }
   [[nodiscard]] std::int64_t unreported() const noexcept { return unreported_.load(); }
+
+  [[nodiscard]] bool must_report(LaneLimits limits) const noexcept {
+    const std::int64_t count = unreported();
+    return count > 0 && count > static_cast<std::int64_t>(limits.slots + limits.places + delayed());
+  }
 
   // For takers.
 
@@ -197,7 +230,7 @@ class LaneQueue {
     for (;;) {
       const Progress seen = progress();
       // Relaxed: the swap that `seen` comes from published it.
-      if (look(seen).entry.task != nullptr || (seen.gated && has_ready_.load(relaxed))) {
+      if (look(seen).entry.task != nullptr || (seen.gated && has_runnable_behind_gate(seen))) {
         return true;
       }
       if (progress().head == seen.head) {
@@ -239,10 +272,16 @@ class LaneQueue {
         beyond = middle;
       }
     }
+    const std::uint64_t accepted = positions_ahead(seen.head, origin_) + queued;
+    if (limits(acquiring).fair != 0) {
+      const FairLoad load = fair_load(tail);
+      return {accepted, seen.released - origin_, static_cast<std::uint64_t>(load.waiting),
+              load.held};
+    }
     const std::int64_t behind_gate = pending_behind_gate(seen);
     const std::uint64_t last_held =
         behind_gate > 0 ? granted_sum_.load() : ring_.sum_at(seen.head + holding - 1);
-    return {.accepted = positions_ahead(seen.head, origin_) + queued,
+    return {.accepted = accepted,
             .released = seen.released - origin_,
             .pending = queued - holding + behind_gate,
             .held = std::max<std::int64_t>(0, lead(last_held, progress().released))};
@@ -252,11 +291,23 @@ class LaneQueue {
     return ring_.find_tail().sum_before - origin_;
   }
 
-  /// The weight that is accepted and has not ended.
+  /// The weight that is accepted and has not ended. In a fair lane, a waiting task counts as 1.
   [[nodiscard]] std::int64_t load() const noexcept {
-    const std::uint64_t accepted = ring_.find_tail().sum_before;
-    return lead(accepted, progress().released);
+    const Place tail = ring_.find_tail();
+    if (limits(acquiring).fair != 0) {
+      const FairLoad load = fair_load(tail);
+      return load.held + load.waiting;
+    }
+    return lead(tail.sum_before, progress().released);
   }
+
+  /// Tasks that hold a place and have yet to join the ring. Read it after `read`, and no task
+  /// counts twice.
+  [[nodiscard]] std::uint64_t delayed() const noexcept { return delayed_.load() / 2; }
+  /// Read it before `accepted_weight`, and no task is missed.
+  [[nodiscard]] bool has_delayed() const noexcept { return delayed_.load() != 0; }
+  /// A number that changes whenever the lock's holder gives out slots.
+  [[nodiscard]] std::uint64_t granted_count() const noexcept { return granted_.load(); }
 
   [[nodiscard, gnu::always_inline]] bool may_hold_more_than(std::uint64_t weight) const noexcept {
     Place tail{};
@@ -334,6 +385,14 @@ class LaneQueue {
            lead(ring_.sum_at(tail.index - places), seen.released) <= slots;
   }
 
+  // In a fair lane, only the lock's holder can tell whether a new entry may have free slots.
+  [[nodiscard]] bool has_runnable_behind_gate(const Progress& seen) const noexcept {
+    const LaneLimits now = limits();
+    return has_ready_.load(relaxed) ||
+           (now.fair != 0 && lead(granted_sum_.load(relaxed), seen.released) < now.open_slots() &&
+            lead(ring_.sum_at(seen.head), ring_.sum_at(seen.head - 1)) > 0);
+  }
+
   [[nodiscard]] std::int64_t pending_behind_gate(const Progress& seen) const noexcept {
     return seen.gated ? std::max<std::int64_t>(0, positions_ahead(seen.head, granted_.load())) : 0;
   }
@@ -349,6 +408,9 @@ class LaneQueue {
   Atomic<std::uint64_t> granted_;
   Atomic<std::uint64_t> granted_sum_;
   Atomic<bool> has_ready_;  // A task in the side list holds its slots. It is written as those are.
+  Atomic<bool> is_reserved_;
+  Atomic<std::uint64_t> fair_base_;
+  Atomic<std::uint64_t> delayed_;  // | count: 63 bits | one is joining the ring: 1 bit |
 };
 
 }  // namespace bulkhead::detail

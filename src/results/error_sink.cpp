@@ -92,8 +92,12 @@ void ErrorHandler::tell(const Failure& failure) {
   const std::uint64_t earlier = unprinted_.exchange(0, relaxed);
   bool printed = false;
   try {
-    const std::string where =
-        failure.lane.empty() ? "" : ", lane '" + printable(failure.lane) + "': task ended";
+    const auto part = [](const char* what, const std::string& text) {
+      return text.empty() ? "" : std::string(", ") + what + " '" + printable(text) + "'";
+    };
+    const std::string where = part("lane", failure.lane) + part("key", failure.key) +
+                              part("label", failure.label) +
+                              (failure.lane.empty() ? "" : ": task ended");
     std::string line = prefix_ + where + ": " + describe(failure);
     if (earlier > 0) {
       line += " (and " + std::to_string(earlier) + " more since the last line)";
@@ -121,7 +125,20 @@ void ErrorSink::Release::operator()(ErrorSink* sink) const noexcept {
   }
 }
 
-void ErrorSink::report(Reason reason, std::exception_ptr thrown) noexcept {
+FailureName* FailureName::try_make(TaskName name) noexcept {
+  try {
+    auto* copy = name.empty() ? nullptr : new FailureName;
+    if (copy != nullptr) {
+      copy->label_ = name.label;
+      copy->key_size_ = name.key.copy(copy->key_.data(), copy->key_.size());
+    }
+    return copy;
+  } catch (const std::bad_alloc&) {
+    return nullptr;
+  }
+}
+
+void ErrorSink::report(Reason reason, std::exception_ptr thrown, TaskName name) noexcept {
   if (!handler_->wants_failure()) {
     return;
   }
@@ -129,6 +146,8 @@ void ErrorSink::report(Reason reason, std::exception_ptr thrown) noexcept {
                   .exception = thrown ? std::move(thrown) : make_error(verdict(reason))};
   try {
     failure.lane = *lane_;
+    failure.key = name.key;
+    failure.label = name.label != nullptr ? name.label : "";
   } catch (const std::bad_alloc&) {  // The owner is still told, without the name.
   }
   try {

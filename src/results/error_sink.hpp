@@ -1,9 +1,13 @@
 #pragma once
 
 #include "platform/sync.hpp"
+#include "results/task_name.hpp"
 
+#include <bulkhead/detail/pooled.hpp>
+#include <bulkhead/key.hpp>
 #include <bulkhead/outcome.hpp>
 
+#include <array>
 #include <cstdint>
 #include <exception>
 #include <functional>
@@ -53,13 +57,26 @@ class ErrorSink {
   }
 
   /// Runs user code. `thrown` is null unless the reason is `threw`.
-  void report(Reason reason, std::exception_ptr thrown) noexcept;
+  void report(Reason reason, std::exception_ptr thrown, TaskName name = {}) noexcept;
 
  private:
   std::shared_ptr<ErrorHandler> handler_;
   const std::string* lane_;
   Atomic<int> slots_;
   Atomic<std::uint64_t> owners_{1};
+};
+
+/// A failed future's copy of its task's name, for `on_error` in case nobody looks at the future.
+class FailureName : public Pooled {
+ public:
+  /// Null if the name is empty, or if memory has run out.
+  static FailureName* try_make(TaskName name) noexcept;
+  [[nodiscard]] TaskName get() const noexcept { return {{key_.data(), key_size_}, label_}; }
+
+ private:
+  const char* label_ = nullptr;
+  std::size_t key_size_ = 0;
+  std::array<char, max_key_bytes> key_;
 };
 
 /// As the default `on_error`, for what a callback threw when its executor was gone.

@@ -19,7 +19,8 @@ void future_leaves(FutureState& state) noexcept {
 void report_failure(FutureState& state) noexcept {
   if (state.reason != Reason::none &&
       (phase::of(state).fetch_or(phase::reported) & phase::reported) == 0) {
-    state.sink->report(state.reason, std::move(state.thrown));
+    state.sink->report(state.reason, std::move(state.thrown),
+                       state.name != nullptr ? state.name->get() : TaskName());
   }
 }
 
@@ -30,6 +31,7 @@ void dispose(FutureState& state) noexcept {
     ops.destroy_result(state);
   }
   const ErrorSink::Owner sink(state.sink);
+  delete state.name;
   state.~FutureState();
   free_record(&state, ops.lines);
 }

@@ -24,6 +24,8 @@ inline constexpr std::uint32_t future_left = 16;
 inline constexpr std::uint32_t reported = 32;  ///< Somebody has been told of its failure.
 /// The deadlock detector has ended the wait of the future's thread, which clears this bit again.
 inline constexpr std::uint32_t interrupted = 64;
+inline constexpr std::uint32_t manual =
+    128;  ///< Its executor has no threads, so a waiter drives it.
 
 inline AtomicView<std::uint32_t> of(FutureState& state) noexcept {
   return AtomicView<std::uint32_t>(&state.phase);
@@ -36,8 +38,9 @@ inline FutureState* future_of(Task& task) noexcept {
 
 /// Before the future is made ready. `thrown` is null unless the reason is `threw`.
 inline void set_failure(FutureState& state, Reason reason, std::exception_ptr thrown,
-                        ErrorSink& sink) noexcept {
+                        ErrorSink& sink, TaskName name = {}) noexcept {
   state.reason = reason;
+  state.name = FailureName::try_make(name);
   state.thrown = std::move(thrown);
   state.sink = sink.share();
 }

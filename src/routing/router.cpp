@@ -1,5 +1,6 @@
 #include "routing/router.hpp"
 
+#include "lane/find_place.hpp"
 #include "memory/thread_context.hpp"
 
 #include <algorithm>
@@ -19,9 +20,7 @@ std::pair<bool, std::int64_t> load_of(LaneState& lane) noexcept {
 
 bool has_room(LaneState& lane, int weight, bool may_queue) noexcept {
   Place place{};
-  return lane.queue().find_easy_place(place, weight, may_queue) ||
-         lane.queue().find_place(place, weight, may_queue, [](LaneLimits) { return true; }) ==
-             Reason::none;
+  return find_place(lane, {.weight = weight, .may_queue = may_queue}, place).reason == Reason::none;
 }
 
 }  // namespace

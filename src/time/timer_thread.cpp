@@ -22,7 +22,8 @@ void Alarm::request(Nanos due) noexcept {
   thread_.requested_.notify();
 }
 
-TimerThread::TimerThread(std::size_t most_alarms) : requests_(most_alarms) {
+TimerThread::TimerThread(std::size_t most_alarms, const Clock& clock)
+    : requests_(most_alarms), wheel_(clock) {
   alarms_.reserve(most_alarms);
 }
 

@@ -55,11 +55,24 @@ class Alarm : Timer {
 /// storm of timers in one lane is no traffic for the others, and most timers never get this far.
 class TimerThread {
  public:
-  explicit TimerThread(std::size_t most_alarms);
+  TimerThread(std::size_t most_alarms, const Clock& clock);
 
   /// The thread's body. It returns after `stop`.
   void run() noexcept;
   void stop() noexcept;
+
+  // In place of the thread, for a manual clock.
+
+  /// False if no alarm is due.
+  bool fire_one_here(Nanos time) noexcept {
+    receive_requests();
+    return fire_one(time);
+  }
+  /// No alarm is due before this.
+  Nanos next_due() noexcept {
+    receive_requests();
+    return wheel_.next_work();
+  }
 
  private:
   friend class Alarm;

@@ -26,11 +26,19 @@ struct alignas(32) Timer {  // Within one cache line.
 /// A timer sits at the level of the highest digit in which its tick differs from the cursor.
 class TimerWheel {
  public:
+  /// A tick is 4 µs, which is less than a wake-up takes. For a manual clock it is 1 ns.
+  explicit TimerWheel(const Clock& clock = {}) noexcept : tick_shift_(clock.is_manual() ? 0 : 12) {}
+
+  /// Of a timer that is scheduled.
+  [[nodiscard]] bool is_due(const Timer& timer, Nanos time) const noexcept {
+    return timer.tick <= static_cast<std::uint64_t>(time) >> tick_shift_;
+  }
+
   void schedule(Timer& timer, Nanos due) noexcept {
     cancel(timer);
     // Rounded up: a timer is never early.
-    timer.tick =
-        (static_cast<std::uint64_t>(std::max<Nanos>(due, 0)) + tick_length - 1) / tick_length;
+    timer.tick = (static_cast<std::uint64_t>(std::max<Nanos>(due, 0)) + (1U << tick_shift_) - 1) >>
+                 tick_shift_;
     place(timer);
   }
 
@@ -46,7 +54,7 @@ class TimerWheel {
   /// Removes and returns a timer that is due at `time`. Each timer that it returns or moves takes
   /// one from `budget`, and it gives null when that runs out.
   Timer* pop_due(Nanos time, int& budget) noexcept {
-    const auto present = static_cast<std::uint64_t>(time) / tick_length;
+    const auto present = static_cast<std::uint64_t>(time) >> tick_shift_;
     while (budget > 0) {
       if (Timer* timer = descending_) {
         --budget;
@@ -77,16 +85,15 @@ class TimerWheel {
     }
     const Slot slot = earliest();
     const std::uint64_t tick = slot.timers != nullptr ? first_tick(slot) : never;
-    return tick > never / tick_length ? never : static_cast<Nanos>(tick * tick_length);
+    return tick > std::uint64_t{never} >> tick_shift_ ? never
+                                                      : static_cast<Nanos>(tick << tick_shift_);
   }
 
  private:
-  // 16 µs, which is well inside the kernel's own timer slack.
-  static constexpr std::uint64_t tick_length = 1 << 14;
   // Wider levels would mean fewer moves, but every lane has a wheel.
   static constexpr unsigned digit_bits = 4;
   static constexpr unsigned slots = 1U << digit_bits;
-  static constexpr unsigned levels = 13;  // Enough for `never`.
+  static constexpr unsigned levels = 16;
   static constexpr unsigned prefetch_hops = 6;
   // Reading this many costs less than waking up only to move them down a level.
   static constexpr unsigned most_to_scan = 64;
@@ -141,6 +148,7 @@ class TimerWheel {
     return {};
   }
 
+  unsigned tick_shift_;
   std::uint64_t cursor_ = 0;
   Timer* descending_ = nullptr;  // The slot that the cursor has just reached.
   std::array<std::uint16_t, levels> maybe_used_{};

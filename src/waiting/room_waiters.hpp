@@ -4,9 +4,8 @@
 #include "waiting/event_count.hpp"
 #include "waiting/spin_policy.hpp"
 
-#include <bulkhead/outcome.hpp>
-
 #include <cassert>
+#include <cstdint>
 #include <mutex>
 #include <stop_token>
 #include <utility>
@@ -29,7 +28,7 @@ class RoomWaiters {
   /// For the deadlock detector. A submitter may be frozen with the lock, so it never waits for it.
   std::unique_lock<Mutex> try_lock() noexcept { return {mutex_, std::try_to_lock}; }
 
-  /// One submitter's wait. Any answer but `queue_full` ends it.
+  /// One submitter's wait.
   class Waiter {
    public:
     Waiter(const Waiter&) = delete;
@@ -40,14 +39,38 @@ class RoomWaiters {
     /// Returns when it has an answer, is interrupted or `until` has come. `sees_room()` takes no
     /// lock.
     template <class SeesRoom>
-    Reason wait(Nanos until, SeesRoom sees_room) noexcept {
+    void wait(Nanos until, SeesRoom sees_room) noexcept {
       while (try_or_join() &&
              wait_on(became_first_, until, [&] { return list_.first_.load() == this; }) &&
-             wait_on(list_.room_changed_, until, sees_room)) {
+             wait_on(list_.room_changed_, until, sees_room) && now() < until) {
       }
+    }
+
+    /// Admits the waiters that fit, and then this one. False if its wait is over.
+    bool try_or_join() noexcept {
+      const std::lock_guard lock(list_.mutex_);
+      Attempt last = Attempt::answered;
+      for (Waiter* next = list_.first_.load(); next != nullptr && last != Attempt::no_room;) {
+        last = std::exchange(next, next->behind_)->attempt();
+      }
+      if (is_over_ || (!is_listed_ && last != Attempt::no_room && try_out_of_turn())) {
+        return false;
+      }
+      if (!std::exchange(is_listed_, true)) {
+        ahead_ = std::exchange(list_.last_, this);
+        if (ahead_ != nullptr) {
+          ahead_->behind_ = this;
+        } else {
+          list_.first_.store(this);
+        }
+      }
+      return true;
+    }
+
+    /// It must be the last call.
+    void leave() noexcept {
       const std::lock_guard lock(list_.mutex_);
       end();
-      return answer_;
     }
 
     // For any thread.
@@ -71,18 +94,11 @@ class RoomWaiters {
     }
 
     /// Tries to publish its task, past any waiters ahead of it. Says whether its wait is over.
-    bool try_out_of_turn() noexcept {
-      if (!is_over_) {
-        answer_ = try_publish();
-        if (answer_ != Reason::queue_full) {
-          interrupt();
-          end();
-        }
-      }
-      return is_over_;
-    }
+    bool try_out_of_turn() noexcept { return is_over_ || attempt() == Attempt::answered; }
 
    protected:
+    enum class Attempt : std::uint8_t { answered, no_room, others_may_pass };
+
     Waiter(RoomWaiters& list, int weight, const std::stop_token& stop) noexcept
         : list_(list), weight_(weight), on_stop_(stop, Interrupt{this}) {}
     ~Waiter() { assert(!is_listed_); }
@@ -94,27 +110,15 @@ class RoomWaiters {
     };
 
     /// It is called on any thread, under the list's lock.
-    virtual Reason try_publish() noexcept = 0;
+    virtual Attempt try_publish() noexcept = 0;
 
-    // Admits the waiters that fit, and then this one. False if its wait is over.
-    bool try_or_join() noexcept {
-      const std::lock_guard lock(list_.mutex_);
-      Waiter* first = list_.first_.load();
-      while (first != nullptr && first->try_out_of_turn()) {
-        first = list_.first_.load();
+    Attempt attempt() noexcept {
+      const Attempt outcome = try_publish();
+      if (outcome == Attempt::answered) {
+        interrupt();
+        end();
       }
-      if (is_over_ || (first == nullptr && try_out_of_turn())) {
-        return false;
-      }
-      if (!std::exchange(is_listed_, true)) {
-        ahead_ = std::exchange(list_.last_, this);
-        if (ahead_ != nullptr) {
-          ahead_->behind_ = this;
-        } else {
-          list_.first_.store(this);
-        }
-      }
-      return true;
+      return outcome;
     }
 
     void end() noexcept {
@@ -145,7 +149,6 @@ class RoomWaiters {
     // Under the list's lock.
     Waiter* ahead_ = nullptr;
     Waiter* behind_ = nullptr;
-    Reason answer_ = Reason::queue_full;
     bool is_listed_ = false;
     bool is_over_ = false;
 

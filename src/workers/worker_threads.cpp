@@ -75,6 +75,7 @@ void WorkerThreads::start(const std::string& executor, std::optional<std::size_t
 
 void WorkerThreads::run(Worker& worker, std::span<const int> affinity) noexcept {
   const CurrentTask scope(runtime_, nullptr, nullptr);
+  worker.activity().set_thread();
   LaneState* lane = worker.home();
   const WorkerInfo info{lane != nullptr ? std::string_view(*lane->spec().name) : "",
                         worker.index()};

@@ -126,7 +126,8 @@ class Replay {
   LaneQueue queue_;
   Clock clock_;
   LaneMetrics metrics_{queue_, clock_, 3};
-  LockedQueue locked_{queue_, metrics_, clock_};
+  ByteBudget bytes_;
+  LockedQueue locked_{queue_, metrics_, bytes_, clock_};
   std::deque<Task> tasks_;
   std::vector<std::int64_t> seen_;
   int running_ = 0;

@@ -16,6 +16,7 @@
 namespace bulkhead::detail {
 
 class ErrorSink;
+class FailureName;
 class Runtime;
 class LaneState;
 
@@ -39,7 +40,8 @@ struct FutureState : Task {
   bool has_result = false;
   Continuation* continuation = nullptr;
   std::exception_ptr thrown{};
-  ErrorSink* sink = nullptr;  // Set with `reason`: who to tell if nobody looks.
+  ErrorSink* sink = nullptr;    // Set with `reason`: who to tell if nobody looks.
+  FailureName* name = nullptr;  // Set with `reason`, if the task has a key or a label.
 };
 
 /// Set in a child process whose parent had an executor, before the child has a second thread.

@@ -8,6 +8,7 @@
 #include <bulkhead/outcome.hpp>
 #include <bulkhead/task_options.hpp>
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -27,11 +28,12 @@ struct Place {
 
 [[gnu::always_inline]] inline bool are_defaults(const TaskOptions& options) noexcept {
   return options.weight == 1 && options.stop == std::stop_token() && !options.max_wait &&
-         !options.timeout && !options.deadline && !options.wait_for_room;
+         !options.timeout && !options.deadline && !options.wait_for_room && options.priority == 0 &&
+         !options.strand && options.label == nullptr && options.bytes == 0 && !options.delay;
 }
 
 struct Submission {
-  enum class Mode : std::uint8_t { may_queue, slot_or_nothing };
+  enum class Mode : std::uint8_t { may_queue, slot_or_nothing, continuation };
 
   Submission(Runtime* owner, LaneState* chosen, const Key* routed_by, const TaskOptions* settings,
              Mode queueing) noexcept
@@ -43,9 +45,11 @@ struct Submission {
   const TaskOptions* options;  // Null means the defaults.
   Mode mode;
   bool in_bulk = false;   // The caller wakes the lane afterwards, with `finish_bulk`.
-  bool screened = false;  // It has a `place`, and its key has been sampled.
+  bool screened = false;  // It has been checked, and its key has been sampled and copied.
   Task* task;             // Once it is accepted.
   Place place;
+  std::uint8_t key_size;
+  std::array<char, max_key_bytes> key_copy;
 };
 
 /// Routes it and says whether it would be accepted now. The task then needs no key.

@@ -34,6 +34,7 @@ struct TaskOps {
   void (*destroy_result)(Task&) noexcept;
   std::uint8_t lines;
   bool needs_token;
+  bool is_continuation = false;  ///< From `Lane::defer`, so nothing drops it.
 };
 
 // The library fills `next` and `header`.
@@ -146,7 +147,7 @@ void discard(Task& task) noexcept {
 }
 
 /// The record of a task with no future.
-template <class F>
+template <class F, bool IsContinuation = false>
 struct Posted : Task {
   Posted() noexcept : Task(operations) {}
 
@@ -160,8 +161,8 @@ struct Posted : Task {
   CallableBox<F> fn;
 };
 
-template <class F>
-constinit const TaskOps Posted<F>::operations{&run, &discard<Posted>, nullptr, lines_of<Posted>,
-                                              NeedsToken<F>};
+template <class F, bool IsContinuation>
+constinit const TaskOps Posted<F, IsContinuation>::operations{
+    &run, &discard<Posted>, nullptr, lines_of<Posted>, NeedsToken<F>, IsContinuation};
 
 }  // namespace bulkhead::detail

@@ -1,0 +1,23 @@
+#include "fair/key_counters.hpp"
+
+#include "routing/hash.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <random>
+
+namespace bulkhead::detail {
+
+KeyCounters::KeyCounters(std::size_t most_tasks)
+    : sets_(std::bit_ceil(std::max<std::size_t>(4 * most_tasks / ways, 16))),
+      extras_(sets_.size() * ways) {
+  std::random_device device;
+  std::seed_seq seed{device(), device(), device(), device()};
+  seed.generate(secret_.begin(), secret_.end());
+}
+
+std::uint64_t KeyCounters::hash(std::string_view key) const noexcept {
+  return XXH3_64bits_withSecret(key.data(), key.size(), secret_.data(), sizeof(secret_));
+}
+
+}  // namespace bulkhead::detail
