@@ -1,11 +1,11 @@
 #pragma once
 
 #include <bulkhead/detail/access.hpp>
+#include <bulkhead/detail/diagnostics.hpp>
 #include <bulkhead/detail/future_state.hpp>
 #include <bulkhead/outcome.hpp>
 #include <bulkhead/time.hpp>
 
-#include <concepts>
 #include <coroutine>
 #include <stdexcept>
 #include <type_traits>
@@ -83,15 +83,18 @@ class [[nodiscard]] Future {
   /// What the callback throws goes to `on_error`. So that a chain of callbacks cannot overflow the
   /// stack, one that is nested 8 deep runs when the one around it returns.
   template <class Callback>
-    requires std::invocable<std::decay_t<Callback>&, Future&&>
   void on_done(Callback&& callback) {
-    using Node = CallbackNode<std::decay_t<Callback>>;
-    const bool refused = !has_state();
-    auto* node = detail::build<Node>(detail::allocate_record(detail::lines_of<Node>),
-                                     std::forward<Callback>(callback));
-    node->future.fill([this] { return std::move(*this); });
-    if (refused || !detail::attach(*node->future.get().state_, *node)) {
-      detail::resume_here(*node);
+    if constexpr (detail::is_callback<Callback, Future>) {
+      using Node = CallbackNode<std::decay_t<Callback>>;
+      const bool refused = !has_state();
+      auto* node = detail::build<Node>(detail::allocate_record(detail::lines_of<Node>),
+                                       std::forward<Callback>(callback));
+      node->future.fill([this] { return std::move(*this); });
+      if (refused || !detail::attach(*node->future.get().state_, *node)) {
+        detail::resume_here(*node);
+      }
+    } else {
+      detail::reject_callback<Callback, Future>();
     }
   }
 

@@ -55,11 +55,10 @@ class BULKHEAD_API Lane : public Submitter {
   /// `close`, `reset` and `dispose` never refuse or drop it, so only the caller bounds how many
   /// there are. Beyond the lane's bounds it takes the lane's lock. False, with `fn` intact, only
   /// once the executor has ended, or if `fn` is empty.
-  template <detail::Callable F>
+  template <class F>
   bool defer(F&& fn) const {
-    detail::Submission submission = start(nullptr, {}, detail::Submission::Mode::continuation);
     return static_cast<bool>(
-        detail::submit<detail::Posted<std::decay_t<F>, true>>(submission, std::forward<F>(fn)));
+        post_as<true>(start(nullptr, {}, Mode::continuation), std::forward<F>(fn)));
   }
 
   /// Changes the limits at once. Active tasks keep their slots and pending ones their places, but

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bulkhead/detail/diagnostics.hpp>
 #include <bulkhead/detail/submission.hpp>
 #include <bulkhead/future.hpp>
 #include <bulkhead/key.hpp>
@@ -36,45 +37,45 @@ class BULKHEAD_API Submitter {
 
  public:
   /// Fire and forget. If the task fails or is dropped, `Options::on_error` is told.
-  template <detail::Callable F>
+  template <class F>
   [[gnu::always_inline]] Admission post(Key key, F&& fn, const TaskOptions& options = {}) const {
     return post_as(start(&key, options, Mode::may_queue), std::forward<F>(fn));
   }
-  template <detail::Callable F>
+  template <class F>
   [[gnu::always_inline]] Admission post(F&& fn, const TaskOptions& options = {}) const {
     return post_as(start(nullptr, options, Mode::may_queue), std::forward<F>(fn));
   }
 
   /// As `post`, but takes a free slot now or says `no_slot`. It never queues.
-  template <detail::Callable F>
+  template <class F>
   [[gnu::always_inline]] Admission try_post(Key key, F&& fn,
                                             const TaskOptions& options = {}) const {
     return post_as(start(&key, options, Mode::slot_or_nothing), std::forward<F>(fn));
   }
-  template <detail::Callable F>
+  template <class F>
   [[gnu::always_inline]] Admission try_post(F&& fn, const TaskOptions& options = {}) const {
     return post_as(start(nullptr, options, Mode::slot_or_nothing), std::forward<F>(fn));
   }
 
   /// A refusal is a future that has already failed.
-  template <detail::Callable F>
+  template <class F>
   [[gnu::always_inline]] Future<detail::ResultOf<F>> run(Key key, F&& fn,
                                                          const TaskOptions& options = {}) const {
     return run_as(start(&key, options, Mode::may_queue), std::forward<F>(fn));
   }
-  template <detail::Callable F>
+  template <class F>
   [[gnu::always_inline]] Future<detail::ResultOf<F>> run(F&& fn,
                                                          const TaskOptions& options = {}) const {
     return run_as(start(nullptr, options, Mode::may_queue), std::forward<F>(fn));
   }
 
   /// As `run`, but never queues. Empty only for `no_slot`.
-  template <detail::Callable F>
+  template <class F>
   [[nodiscard]] std::optional<Future<detail::ResultOf<F>>> try_run(
       Key key, F&& fn, const TaskOptions& options = {}) const {
     return unless_no_slot(run_as(start(&key, options, Mode::slot_or_nothing), std::forward<F>(fn)));
   }
-  template <detail::Callable F>
+  template <class F>
   [[nodiscard]] std::optional<Future<detail::ResultOf<F>>> try_run(
       F&& fn, const TaskOptions& options = {}) const {
     return unless_no_slot(
@@ -118,18 +119,29 @@ class BULKHEAD_API Submitter {
   std::shared_ptr<detail::Runtime> executor_;
   detail::LaneState* lane_;  // Null in an executor.
 
-  template <class F>
-  [[gnu::always_inline]] static Admission post_as(detail::Submission&& submission, F&& fn) {
-    return detail::submit<detail::Posted<std::decay_t<F>>>(submission, std::forward<F>(fn));
+  template <bool IsContinuation = false, class Submission, class F>
+  [[gnu::always_inline]] static Admission post_as(Submission&& submission, F&& fn) {
+    if constexpr (detail::is_task<F>) {
+      return detail::submit<detail::Posted<std::decay_t<F>, IsContinuation>>(submission,
+                                                                             std::forward<F>(fn));
+    } else {
+      detail::reject_task<F>();
+      return detail::no_admission();
+    }
   }
 
   template <class F>
   static Future<detail::ResultOf<F>> run_as(detail::Submission&& submission, F&& fn) {
-    using Record = detail::Promised<std::decay_t<F>>;
-    const Admission admission = detail::submit<Record>(submission, std::forward<F>(fn));
-    return detail::Access::make<Future<detail::ResultOf<F>>>(
-        admission, admission ? static_cast<Record*>(submission.task) : nullptr,
-        detail::Origin{submission.executor, submission.lane});
+    if constexpr (detail::is_task<F>) {
+      using Record = detail::Promised<std::decay_t<F>>;
+      const Admission admission = detail::submit<Record>(submission, std::forward<F>(fn));
+      return detail::Access::make<Future<detail::ResultOf<F>>>(
+          admission, admission ? static_cast<Record*>(submission.task) : nullptr,
+          detail::Origin{submission.executor, submission.lane});
+    } else {
+      detail::reject_task<F>();
+      return {};
+    }
   }
 
   template <class R>
@@ -154,14 +166,19 @@ class BULKHEAD_API Submitter {
       ~WakeAtExit() { detail::finish_bulk(bulk); }
     } const wake{submission};
     std::size_t accepted = 0;
-    for (auto&& task : tasks) {
-      using F = std::decay_t<decltype(task)>;
-      using Passed = std::conditional_t<std::is_copy_constructible_v<F> && !owns_items,
-                                        decltype(task), std::remove_reference_t<decltype(task)> &&>;
-      if (!detail::submit<detail::Posted<F>>(submission, static_cast<Passed>(task))) {
-        break;
+    if constexpr (detail::is_range<Range>) {
+      for (auto&& task : tasks) {
+        using F = std::decay_t<decltype(task)>;
+        using Passed =
+            std::conditional_t<std::is_copy_constructible_v<F> && !owns_items, decltype(task),
+                               std::remove_reference_t<decltype(task)> &&>;
+        if (!post_as(submission, static_cast<Passed>(task))) {
+          break;
+        }
+        ++accepted;
       }
-      ++accepted;
+    } else {
+      detail::reject_range<Range>();
     }
     return accepted;
   }

@@ -71,8 +71,14 @@ decltype(auto) call(F& fn, const std::stop_token* token) {
   }
 }
 
+/// It is `void` for what is no task, so that `reject_task` gives the only error.
 template <class F>
-using ResultOf = std::remove_cv_t<decltype(call(std::declval<std::decay_t<F>&>(), nullptr))>;
+struct Result : std::type_identity<void> {};
+template <Callable F>
+struct Result<F> : std::remove_cv<decltype(call(std::declval<F&>(), nullptr))> {};
+
+template <class F>
+using ResultOf = typename Result<std::decay_t<F>>::type;
 
 /// True for an empty `std::function`, a null function pointer, and their like.
 template <class F>
