@@ -380,6 +380,8 @@ void serve_callbacks(LaneState& lane, Activity& activity) noexcept {
   schedule_if(queue.end_turn(turn));
 }
 
+bool is_serving_callbacks(const LaneState& lane) noexcept { return lane_being_served == &lane; }
+
 void run_pending_callbacks() noexcept {
   resume_postponed();
   Batch::run_pending_grants();

@@ -79,6 +79,9 @@ void queue_callbacks(LaneState& lane, TaskList& entries) noexcept;
 /// One turn of a callback thread in the lane.
 void serve_callbacks(LaneState& lane, Activity& activity) noexcept;
 
+/// Whether this thread is in such a turn.
+bool is_serving_callbacks(const LaneState& lane) noexcept;
+
 /// Call this before blocking. A callback that this thread has yet to run may hold the slots, or end
 /// the task, that the caller is about to wait for.
 void run_pending_callbacks() noexcept;

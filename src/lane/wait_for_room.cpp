@@ -1,7 +1,10 @@
 #include "lane/wait_for_room.hpp"
 
+#include "lane/complete.hpp"
 #include "lane/current_task.hpp"
 #include "lane/worker.hpp"
+
+#include <algorithm>
 
 namespace bulkhead::detail {
 namespace {
@@ -49,6 +52,25 @@ class BlockedSubmitter final : public RoomWaiters::Waiter {
   Atomic<std::uint64_t> seen_changes_;
 };
 
+// A lane with too many unreported tasks has no room until their callbacks have run, and those wait
+// behind the caller. The deadlock detector sees only workers, so a callback thread checks for
+// itself. False if its wait is in vain.
+bool wait_in_callback(LaneState& lane, BlockedSubmitter& submitter, Nanos until) noexcept {
+  constexpr Nanos check_interval = 25 * millisecond;
+  const LaneQueue& queue = lane.queue();
+  for (;;) {
+    const std::int64_t unreported = queue.unreported();
+    const Nanos next_check = std::min(until, now() + check_interval);
+    submitter.wait(next_check, [&] { return submitter.sees_room(); });
+    if (next_check == until || now() < next_check) {
+      return true;
+    }
+    if (queue.must_report(queue.limits()) && queue.unreported() == unreported) {
+      return false;
+    }
+  }
+}
+
 }  // namespace
 
 Reason wait_for_room(LaneState& lane, const Request& request, Task& entry,
@@ -67,7 +89,11 @@ Reason wait_for_room(LaneState& lane, const Request& request, Task& entry,
     if (worker != nullptr) {
       worker->begin_wait(blocked);
     }
-    submitter.wait(until, [&] { return submitter.sees_room(); });
+    if (is_serving_callbacks(lane)) {
+      blocked.is_deadlocked = !wait_in_callback(lane, submitter, until);
+    } else {
+      submitter.wait(until, [&] { return submitter.sees_room(); });
+    }
     if (worker != nullptr) {
       worker->end_wait();
     }

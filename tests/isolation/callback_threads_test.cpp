@@ -5,6 +5,7 @@
 #include <atomic>
 #include <cstddef>
 #include <stop_token>
+#include <vector>
 
 #include "executor/captures.hpp"
 #include "support/rig.hpp"
@@ -99,6 +100,25 @@ TEST_F(StuckReports, BoundTheTasksThatAnotherLaneCancels) {
     return admission;
   };
   expect_bounded_and_all_reported(flood(post_and_cancel));
+}
+
+TEST_F(StuckReports, DoNotWaitForRoomThatOnlyTheirOwnEndWouldMake) {
+  const auto post_when_there_is_room = [this] {
+    return rig.lane.post(nothing, {.wait_for_room = for_ever}).reason();
+  };
+  Log<Reason> answers;
+  then = [&] {
+    if (answers.size() == 0) {
+      answers.add(post_when_there_is_room());
+    }
+  };
+  flood([this] { return post_expiring(); });
+  BlockedCall first_in_line([&] { EXPECT_EQ(post_when_there_is_room(), Reason::none); });
+  reports.open();
+  first_in_line.join();
+  rig.lane.resume();
+  rig.finish();
+  EXPECT_EQ(answers.entries(), std::vector{Reason::would_deadlock});
 }
 
 TEST_F(StuckReports, DelayNeitherTheFuturesNorTheTokensOfTheirOwnLane) {
