@@ -35,6 +35,7 @@ class BULKHEAD_API Value {
   static Value parse(std::string_view text, std::string source);
 
   [[nodiscard]] std::string text() const;
+  [[nodiscard]] bool boolean() const;
   [[nodiscard]] int integer(int least = INT_MIN, int most = INT_MAX) const;
   [[nodiscard]] double number(double least, double most) const;
   [[nodiscard]] std::chrono::nanoseconds duration() const;

@@ -31,6 +31,17 @@ void for_each_field(const LaneOptions& /*tag*/, Visit visit) {
   visit("stack_size", &LaneOptions::stack_size);
   visit("max_concurrency_ceiling", &LaneOptions::max_concurrency_ceiling);
   visit("queue_capacity_ceiling", &LaneOptions::queue_capacity_ceiling);
+  visit("fair", &LaneOptions::fair);
+  visit("per_key", &LaneOptions::per_key);
+  visit("target_wait", &LaneOptions::target_wait);
+  visit("min_concurrency", &LaneOptions::min_concurrency);
+  visit("max_bytes", &LaneOptions::max_bytes);
+}
+
+template <class Visit>
+void for_each_field(const KeyLimits& /*tag*/, Visit visit) {
+  visit("max_concurrency", &KeyLimits::max_concurrency);
+  visit("queue_capacity", &KeyLimits::queue_capacity);
 }
 
 /// Every field but `each` and `lanes`, which are tables.
@@ -43,6 +54,7 @@ void for_each_field(const Options& /*tag*/, Visit visit) {
   visit("hand_size", &Options::hand_size);
 }
 
+void read(const Value& value, bool& field) { field = value.boolean(); }
 void read(const Value& value, int& field) { field = value.integer(); }
 void read(const Value& value, std::size_t& field) { field = value.bytes(); }
 void read(const Value& value, std::string& field) { field = value.key(); }
@@ -53,6 +65,7 @@ void read(const Value& value, CpuClass& field) {
 void read(const Value& value, Partitioner& field) {
   field = partitioners.at(value.choice({partitioner_names.begin(), partitioner_names.end()}));
 }
+void read(const Value& value, KeyLimits& field);
 void read(const Value& value, LaneOptions& field);
 template <class T>
 void read(const Value& value, std::optional<T>& field) {
@@ -79,8 +92,10 @@ Fields fields_of(Table& table) {
   return fields;
 }
 
+void read(const Value& value, KeyLimits& field) { value.read(fields_of(field)); }
 void read(const Value& value, LaneOptions& field) { value.read(fields_of(field)); }
 
+std::string write(bool value) { return value ? "true" : "false"; }
 std::string write(int value) { return std::to_string(value); }
 std::string write(std::size_t value) { return std::to_string(value); }
 std::string write(const std::string& value) { return config::quoted(value); }
@@ -112,18 +127,25 @@ std::string write(const std::vector<T>& values) {
   }
   return "[" + items + "]";
 }
+std::string write(const KeyLimits& value);
 
-/// One line for each field that differs from its default.
+/// "name = value" and `separator`, for each field that differs from its default.
 template <class Table>
-std::string write_fields(const Table& table) {
+std::string write_fields(const Table& table, std::string_view separator = "\n") {
   const Table defaults;
   std::string lines;
   for_each_field(table, [&](std::string_view name, auto member) {
     if (const std::string text = write(table.*member); text != write(defaults.*member)) {
-      lines.append(name).append(" = ").append(text).append("\n");
+      lines.append(name).append(" = ").append(text).append(separator);
     }
   });
   return lines;
+}
+
+/// An inline table, because the reader limits how many dotted keys a file may have.
+std::string write(const KeyLimits& value) {
+  const std::string fields = write_fields(value, ", ");
+  return "{ " + fields.substr(0, fields.rfind(',')) + " }";
 }
 
 }  // namespace

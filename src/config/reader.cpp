@@ -101,6 +101,13 @@ std::string Value::text() const {
   return node_->value->as_string()->get();
 }
 
+bool Value::boolean() const {
+  if (!node_->value->is_boolean()) {
+    expected("true or false");
+  }
+  return node_->value->as_boolean()->get();
+}
+
 int Value::integer(int least, int most) const {
   if (!node_->value->is_integer()) {
     expected("a whole number");

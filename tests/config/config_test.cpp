@@ -71,6 +71,37 @@ TEST(Config, WritesWhatItRead) {
   EXPECT_EQ(to_toml(parse_options("# Nothing set.")), "");
 }
 
+TEST(Config, ReadsAndWritesTheFairnessAndOverloadOptions) {
+  const std::string toml = R"([each]
+max_concurrency = 8
+fair = true
+per_key = { max_concurrency = 2, queue_capacity = 0 }
+target_wait = "50ms"
+min_concurrency = 3
+max_bytes = 8000000
+)";
+  const Options options = parse_options(toml);
+  EXPECT_TRUE(options.each.fair);
+  EXPECT_EQ(options.each.per_key.max_concurrency, 2);
+  EXPECT_EQ(options.each.per_key.queue_capacity, 0);
+  EXPECT_EQ(options.each.target_wait, Duration(50ms));
+  EXPECT_EQ(options.each.min_concurrency, 3);
+  EXPECT_EQ(options.each.max_bytes, 8'000'000U);
+  EXPECT_EQ(to_toml(options), toml);
+  EXPECT_EQ(to_toml({.each = each_with("per_key.queue_capacity = 5")}),
+            "[each]\nper_key = { queue_capacity = 5 }\n");
+}
+
+TEST(Config, ABadFairnessOrOverloadOptionIsNamed) {
+  for (const std::string line :
+       {"fair = 'yes'", "per_key = 1", "per_key.slots = 1", "per_key.max_concurrency = 0",
+        "target_wait = 5", "min_concurrency = 2", "max_bytes = -1"}) {
+    const ConfigError error = error_from([&] { each_with(line); });
+    EXPECT_EQ(error.field(), "each." + line.substr(0, line.find(' ')));
+    EXPECT_EQ(error.line(), 2U) << line;
+  }
+}
+
 TEST(Config, ASizeOfGigabytesReadsBackAndANegativeOneIsRefused) {
   const Options options{.each = each_with("stack_size = '2GiB'")};
   EXPECT_EQ(parse_options(to_toml(options)).each.stack_size, std::size_t{1} << 31U);
