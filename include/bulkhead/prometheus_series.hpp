@@ -50,7 +50,7 @@ inline constexpr std::array scalars{
     Scalar{"bulkhead_tasks_pending", Kind::gauge_sum, &LaneStats::pending,
            "Tasks that wait for slots now. At queue_capacity, the next one is refused."},
     Scalar{"bulkhead_tasks_active_peak", Kind::gauge_max, &LaneStats::peak_active,
-           "The most active tasks since the last reading, or in the last minute or two if longer."},
+           "The most active tasks in the last minute or two."},
     Scalar{"bulkhead_tasks_pending_peak", Kind::gauge_max, &LaneStats::peak_pending,
            "The most pending tasks over the same time. It shows a burst between two scrapes."},
     Scalar{"bulkhead_tasks_overrunning", Kind::gauge_sum, &LaneStats::overrunning,
@@ -62,7 +62,7 @@ inline constexpr std::array scalars{
     Scalar{"bulkhead_oldest_running_seconds", Kind::gauge_max, &LaneStats::oldest_running,
            "How long the oldest running task has run, or 0. It shows a hang before the task ends."},
     Scalar{"bulkhead_hottest_key_ratio", Kind::gauge_max, &LaneStats::hottest_key_share,
-           "The part of recent keyed submissions that the heaviest key made. Near 1, pin it."},
+           "The part of recent keyed submissions that the heaviest key made. See the status page."},
     Scalar{"bulkhead_lane_max_concurrency", Kind::gauge_sum, &LaneStats::max_concurrency,
            "The lane's slots: its limit on the total weight of active tasks."},
     Scalar{"bulkhead_lane_queue_capacity", Kind::gauge_sum, &LaneStats::queue_capacity,
@@ -77,6 +77,26 @@ inline constexpr std::array scalars{
            "1 while the lane is closed: it refuses every new task."},
     Scalar{"bulkhead_lane_cpu_hint_skipped", Kind::gauge_sum, &LaneStats::cpu_hint_skipped,
            "1 if this kernel cannot give the lane's workers short scheduler slices."},
+    Scalar{"bulkhead_lane_fair", Kind::gauge_sum, &LaneStats::fair,
+           "1 if the lane divides its slots and queue places among its keys.", false},
+    Scalar{"bulkhead_lane_limit", Kind::gauge_sum, &LaneStats::limit,
+           "The slots that the lane gives out now: max_concurrency, or the limit that it found.",
+           false},
+    Scalar{"bulkhead_lane_min_concurrency", Kind::gauge_sum, &LaneStats::min_concurrency,
+           "The least limit that the lane may choose, or 0 if its limit is fixed.", false},
+    Scalar{"bulkhead_lane_target_wait_seconds", Kind::gauge_max, &LaneStats::target_wait,
+           "The wait beyond which a standing queue refuses as overloaded, or 0 for none.", false},
+    Scalar{"bulkhead_lane_max_bytes", Kind::gauge_sum, &LaneStats::max_bytes,
+           "The limit on the bytes that the lane's tasks declare, or 0 for none.", false},
+    Scalar{"bulkhead_in_use_bytes", Kind::gauge_sum, &LaneStats::bytes_in_use,
+           "The bytes declared by tasks and permits that have not ended.", false},
+    Scalar{"bulkhead_tasks_delayed", Kind::gauge_sum, &LaneStats::delayed,
+           "The pending tasks whose delay has yet to pass.", false},
+    Scalar{"bulkhead_tasks_unreported", Kind::gauge_sum, &LaneStats::unreported,
+           "Tasks that have ended, and whose callbacks wait or run. It grows if callbacks block.",
+           false},
+    Scalar{"bulkhead_lane_borrowed_workers", Kind::gauge_sum, &LaneStats::borrowed_workers,
+           "The shared workers that the lane holds now.", false},
 };
 
 /// A counter with a `reason` label.
@@ -88,16 +108,17 @@ struct ByReason {
   std::string_view help;
 };
 
-inline constexpr std::array refusals{Reason::queue_full, Reason::no_slot, Reason::bad_weight,
-                                     Reason::empty_task, Reason::closed,  Reason::would_deadlock,
-                                     Reason::cancelled,  Reason::expired};
+inline constexpr std::array refusals{Reason::queue_full, Reason::no_slot,    Reason::bad_weight,
+                                     Reason::empty_task, Reason::closed,     Reason::would_deadlock,
+                                     Reason::cancelled,  Reason::expired,    Reason::key_full,
+                                     Reason::bad_option, Reason::overloaded, Reason::over_budget};
 inline constexpr std::array failures{Reason::threw, Reason::timed_out};
 inline constexpr std::array drops{Reason::bad_weight, Reason::closed, Reason::reset,
                                   Reason::cancelled, Reason::expired};
 
 inline constexpr std::array by_reason{
     ByReason{"bulkhead_tasks_refused_total", &LaneStats::refused_by, &LaneStats::refused, refusals,
-             "Tasks refused at submission. queue_full and no_slot mean overload."},
+             "Tasks refused at submission. queue_full and overloaded mean overload."},
     ByReason{"bulkhead_tasks_failed_total", &LaneStats::failed_by, &LaneStats::failed, failures,
              "Tasks that started, and then threw or ran past their timeout."},
     ByReason{"bulkhead_tasks_dropped_total", &LaneStats::dropped_by, &LaneStats::dropped, drops,
@@ -119,9 +140,11 @@ inline constexpr std::array timings{
 };
 
 inline constexpr std::string_view is_partition = "bulkhead_lane_is_partition";
+inline constexpr std::string_view stuck = "bulkhead_lane_stuck";
 inline constexpr std::string_view bad_routes = "bulkhead_bad_routes_total";
 inline constexpr std::string_view partitions = "bulkhead_executor_partitions";
 inline constexpr std::string_view shared_workers = "bulkhead_executor_shared_workers";
+inline constexpr std::string_view shared_workers_stuck = "bulkhead_executor_shared_workers_stuck";
 inline constexpr std::string_view uptime = "bulkhead_executor_uptime_seconds";
 
 }  // namespace bulkhead::series

@@ -111,6 +111,9 @@ struct Stats {
   std::size_t partitions = 0;    ///< The first this many lanes are partitions.
   int shared_workers = 0;
   std::chrono::nanoseconds uptime{};  ///< The time that the counters cover.
+  /// How long every shared worker has been in its current task or callback, at least. Zero if one
+  /// is idle.
+  std::chrono::nanoseconds shared_workers_held{};
 };
 
 /// One of a lane's heaviest keys.

@@ -3,6 +3,7 @@
 #include "lane/current_task.hpp"
 #include "lane/find_place.hpp"
 
+#include <bulkhead/detail/live_executors.hpp>
 #include <bulkhead/executor.hpp>
 
 #include <algorithm>
@@ -149,6 +150,17 @@ std::vector<Stats> all_stats() {
   std::vector<Stats> all;
   for (const std::shared_ptr<Core>& core : detail::listed_executors()) {
     all.push_back(core->stats(Since::construction));
+  }
+  return all;
+}
+
+std::vector<detail::LiveExecutor> detail::live_executors() {
+  std::vector<LiveExecutor> all;
+  for (const std::shared_ptr<Core>& core : listed_executors()) {
+    all.push_back({core->stats(Since::construction), core->running()});
+    for (const auto& lane : core->lanes()) {
+      all.back().lanes.push_back(Access::make<Lane>(*lane));
+    }
   }
   return all;
 }

@@ -73,12 +73,16 @@ Nanos StatsReader::FirstSeen::age(std::uint64_t seen, Nanos time) noexcept {
   return time - when;
 }
 
+Nanos StatsReader::FirstSeen::age(const Activity::Reading& doing, Nanos time) noexcept {
+  const Nanos seen_for = age(doing.serial, time);
+  return doing.since == 0 ? seen_for : std::max<Nanos>(time - doing.since, 0);
+}
+
 template <class Visitor>
 void StatsReader::for_each_busy_thread(Nanos time, Visitor visit) {
   const auto look = [&](const Activity& activity, FirstSeen& first_seen) {
     if (const Activity::Reading doing = activity.read(); doing.kind != Activity::Kind::idle) {
-      const Nanos seen_for = first_seen.age(doing.serial, time);
-      visit(activity, doing, doing.since == 0 ? seen_for : std::max<Nanos>(time - doing.since, 0));
+      visit(activity, doing, first_seen.age(doing, time));
     }
   };
   for (std::size_t index = 0; index < workers_.size(); ++index) {
@@ -100,6 +104,18 @@ void StatsReader::look_at_threads(Nanos time) noexcept {
     history.oldest_running = std::max(history.oldest_running, age);
     history.total_running += doing.kind == Activity::Kind::task ? age : 0;
   });
+}
+
+Nanos StatsReader::shared_workers_held(Nanos time) noexcept {
+  Nanos least = never;
+  for (std::size_t index = 0; index < workers_.size(); ++index) {
+    if (workers_[index].is_shared()) {
+      const Activity::Reading doing = workers_[index].activity().read();
+      const bool is_idle = doing.kind == Activity::Kind::idle;
+      least = std::min(least, is_idle ? 0 : workers_seen_[index].age(doing, time));
+    }
+  }
+  return least == never ? 0 : least;
 }
 
 std::vector<RunningTask> StatsReader::running() {
@@ -158,6 +174,7 @@ void StatsReader::read(Stats& stats, Since since) {
       subtract(lane_stats, baseline_[lane->spec().index]);
     }
   }
+  stats.shared_workers_held = nanoseconds(shared_workers_held(time));
   stats.uptime = nanoseconds(time - (since == Since::reset ? restarted_ : started_));
   if (since == Since::reset) {
     stats.bad_routes -= std::min(stats.bad_routes, bad_routes_baseline_);

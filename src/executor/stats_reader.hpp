@@ -20,7 +20,8 @@ class StatsReader {
 
   StatsReader(Runtime& runtime, Lanes lanes, const std::deque<Worker>& workers);
 
-  /// Fills in the lanes, `uptime` and `bad_routes`, which it is given as a total.
+  /// Fills in the lanes, `uptime`, `shared_workers_held` and `bad_routes`, which it is given as a
+  /// total.
   void read(Stats& stats, Since since);
 
   [[nodiscard]] std::vector<RunningTask> running();
@@ -37,6 +38,7 @@ class StatsReader {
     Nanos when = 0;
 
     Nanos age(std::uint64_t seen, Nanos time) noexcept;
+    Nanos age(const Activity::Reading& doing, Nanos time) noexcept;
   };
 
   /// What a reader has to remember of a lane.
@@ -53,6 +55,7 @@ class StatsReader {
   template <class Visitor>
   void for_each_busy_thread(Nanos time, Visitor visit);
   void look_at_threads(Nanos time) noexcept;
+  [[nodiscard]] Nanos shared_workers_held(Nanos time) noexcept;
   void read_lane(LaneStats& stats, LaneState& lane, Nanos time);
 
   Runtime& runtime_;

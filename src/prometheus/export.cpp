@@ -2,6 +2,7 @@
 #include <bulkhead/prometheus_series.hpp>
 
 #include "prometheus/labels.hpp"
+#include "prometheus/stuck.hpp"
 
 #include <prometheus/text_serializer.h>
 
@@ -167,6 +168,11 @@ constexpr std::array executor_series{
                    "How many of its lanes hashed keys are spread over."},
     ExecutorSeries{series::shared_workers, MetricType::Gauge, field_of<&Stats::shared_workers>,
                    "Threads lent to lanes. Compare with the summed rate of borrowed seconds."},
+    ExecutorSeries{series::shared_workers_stuck, MetricType::Gauge,
+                   [](const Stats& stats, const Folded&) {
+                     return as_double(series::are_shared_workers_stuck(stats));
+                   },
+                   "1 while stuck tasks hold every shared worker, so that no lane can borrow one."},
     ExecutorSeries{series::uptime, MetricType::Gauge, field_of<&Stats::uptime>,
                    "The time since the executor was built, which its counters cover."},
     ExecutorSeries{"bulkhead_executor_folded_lanes", MetricType::Gauge,
@@ -196,6 +202,12 @@ std::vector<MetricFamily> collect(const std::vector<Stats>& executors,
                             "1 if hashed keys reach the lane, and 0 for a named lane."));
   for (const Row& row : rows) {
     add_sample(families.back(), row.labels, as_double(row.partitions));
+  }
+  families.push_back(family(series::stuck, MetricType::Gauge,
+                            "1 while a task has run for over 3 s and over twice the lane's p99."));
+  for (const Row& row : rows) {
+    const auto is_stuck = [](const LaneStats* lane) { return series::is_stuck(*lane); };
+    add_sample(families.back(), row.labels, as_double(std::ranges::count_if(row.lanes, is_stuck)));
   }
   const auto add_all = [&](const auto& table) {
     for (const auto& each : table) {

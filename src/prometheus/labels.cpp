@@ -2,6 +2,7 @@
 
 #include <bulkhead/prometheus_series.hpp>
 
+#include <algorithm>
 #include <cwchar>
 #include <locale>
 
@@ -35,22 +36,26 @@ std::size_t allowed_length(std::string_view text) {
   return is_allowed(character) ? static_cast<std::size_t>(next - bytes.data()) : 0;
 }
 
+std::string escaped_byte(char character) {
+  constexpr std::string_view hex = "0123456789abcdef";
+  const auto byte = static_cast<unsigned char>(character);
+  return std::string(byte_marker).append({hex[byte / hex.size()], hex[byte % hex.size()]});
+}
+
 }  // namespace
 
-std::string label_for(std::string_view name) {
-  constexpr std::string_view hex = "0123456789abcdef";
-  std::string label;
-  for (std::size_t at = 0; at < name.size();) {
-    const std::size_t length = at == 0 && name == folded_lane ? 0 : allowed_length(name.substr(at));
-    if (length == 0) {
-      const auto byte = static_cast<unsigned char>(name[at++]);
-      label.append(byte_marker).append({hex[byte / hex.size()], hex[byte % hex.size()]});
-    } else {
-      label.append(name.substr(at, length));
-      at += length;
-    }
+std::string as_text(std::string_view bytes) {
+  std::string text;
+  while (!bytes.empty()) {
+    const std::size_t length = allowed_length(bytes);
+    text += length == 0 ? escaped_byte(bytes.front()) : std::string(bytes.substr(0, length));
+    bytes.remove_prefix(std::max<std::size_t>(length, 1));
   }
-  return label;
+  return text;
+}
+
+std::string label_for(std::string_view name) {
+  return name == folded_lane ? escaped_byte(name.front()).append(name.substr(1)) : as_text(name);
 }
 
 }  // namespace bulkhead::series

@@ -139,6 +139,28 @@ TEST(Export, ThousandsOfLanesGiveNoMoreSeriesThanAHundred) {
   EXPECT_EQ(series.at(R"(bulkhead_executor_slowest_folded_lane{executor="api"})"), 900);
 }
 
+TEST(Export, ATaskIsStuckOnlyIfItIsOldForItsLane) {
+  Stats stats = many_lanes(5, 0);
+  stats.shared_workers = 2;
+  stats.shared_workers_held = 4s;
+  stats.lanes[0].oldest_running = 2s;
+  stats.lanes[1].oldest_running = 50s;
+  stats.lanes[1].run_time.add(40s);
+  for (LaneStats* folded : {&stats.lanes[2], &stats.lanes[3]}) {
+    folded->oldest_running = 4s;
+    folded->borrowed_workers = 1;
+  }
+  const std::string all_held = R"(bulkhead_executor_shared_workers_stuck{executor="api"})";
+  const Series series = series_in(prometheus_text({stats}, {.max_lanes = 2}));
+  EXPECT_EQ(series.at(of_lane("lane_stuck", "lane-0")), 0);
+  EXPECT_EQ(series.at(of_lane("lane_stuck", "lane-1")), 0);
+  EXPECT_EQ(series.at(of_lane("lane_stuck", "(other)")), 2);
+  EXPECT_EQ(series.at(all_held), 1);
+
+  std::swap(stats.lanes[1].borrowed_workers, stats.lanes[3].borrowed_workers);
+  EXPECT_EQ(series_in(prometheus_text({stats})).at(all_held), 0);
+}
+
 TEST(Export, AFoldedLaneStaysFoldedHoweverBusyItGets) {
   Stats stats = many_lanes(4, 0);
   stats.lanes[3].accepted = stats.lanes[3].pending = 1'000;

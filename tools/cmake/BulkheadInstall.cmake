@@ -54,10 +54,13 @@ function(bulkhead_hides_dependencies result target)
   endif()
 endfunction()
 
-# An optional library owns <name>.hpp and <name>_*.hpp. The core owns the rest.
+# An optional library owns <name>.hpp and <name>_*.hpp, and prometheus also owns status.hpp. The
+# core owns the rest.
 function(bulkhead_install_headers name)
   if(name STREQUAL "bulkhead")
-    set(choice REGEX "/(asio|config|prometheus)(_[^/]*)?\\.hpp$" EXCLUDE)
+    set(choice REGEX "/(asio|config|prometheus|status)(_[^/]*)?\\.hpp$" EXCLUDE)
+  elseif(name STREQUAL "prometheus")
+    set(choice FILES_MATCHING REGEX "/(prometheus|status)(_[^/]*)?\\.hpp$")
   else()
     set(choice FILES_MATCHING REGEX "/${name}(_[^/]*)?\\.hpp$")
   endif()

@@ -4,7 +4,7 @@
 # "a|b" is the first of the two that this release has.
 declare -A packages_for=(
   [core]='g++ cmake ninja-build pkg-config libtbb-dev libconcurrentqueue-dev libxxhash-dev'
-  [prometheus]='prometheus-cpp-dev'
+  [prometheus]='prometheus-cpp-dev nlohmann-json3-dev'
   [config]='libtomlplusplus-dev'
   [asio]='libasio-dev libboost1.81-dev|libboost-dev'
   [cli]='libcli11-dev nlohmann-json3-dev libcurl4-openssl-dev libfmt-dev'
