@@ -55,6 +55,7 @@ set(bulkhead_sources
   platform/sync.cpp
   platform/thread.cpp
   results/error_sink.cpp
+  results/join.cpp
   results/promise.cpp
   results/trampoline.cpp
   routing/partitioners.cpp

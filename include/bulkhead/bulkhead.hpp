@@ -10,3 +10,4 @@
 #include <bulkhead/stats.hpp>
 #include <bulkhead/task_options.hpp>
 #include <bulkhead/time.hpp>
+#include <bulkhead/when_all.hpp>

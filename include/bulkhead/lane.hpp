@@ -8,6 +8,7 @@
 #include <bulkhead/task_options.hpp>
 
 #include <chrono>
+#include <coroutine>
 #include <cstddef>
 #include <memory>
 #include <optional>
@@ -61,6 +62,12 @@ class BULKHEAD_API Lane : public Submitter {
         post_as<true>(start(nullptr, {}, Mode::continuation), std::forward<F>(fn)));
   }
 
+  class Schedule;
+  /// `co_await lane.schedule()` moves the coroutine to this lane, through `defer`. It holds a slot
+  /// until it next suspends. Once the executor has ended, it stays on its thread and the `co_await`
+  /// throws an `Error` with the reason `closed`.
+  [[nodiscard]] Schedule schedule() const noexcept;
+
   /// Changes the limits at once. Active tasks keep their slots and pending ones their places, but
   /// one that is now too heavy ever to run is dropped as `bad_weight`. A value that is out of range
   /// or above its ceiling throws `std::invalid_argument` and changes nothing.
@@ -92,6 +99,32 @@ class BULKHEAD_API Lane : public Submitter {
   explicit Lane(detail::LaneState& lane) noexcept;
   [[nodiscard]] bool is(const Lane& other) const noexcept { return lane_ == other.lane_; }
 };
+
+/// The awaitable of `Lane::schedule`.
+class Lane::Schedule {
+ public:
+  explicit Schedule(const Lane& lane) noexcept : lane_(lane) {}
+
+  [[nodiscard]] static bool await_ready() noexcept { return false; }
+  bool await_suspend(std::coroutine_handle<> coroutine) {
+    if (lane_.defer([coroutine] { coroutine.resume(); })) {
+      return true;  // The coroutine may have destroyed this awaiter by now.
+    }
+    is_refused_ = true;
+    return false;
+  }
+  void await_resume() const {
+    if (is_refused_) {
+      throw Error(Admission(&lane_.name(), Reason::closed));
+    }
+  }
+
+ private:
+  Lane lane_;
+  bool is_refused_ = false;
+};
+
+inline Lane::Schedule Lane::schedule() const noexcept { return Schedule(*this); }
 
 namespace this_task {
 /// The lane whose task or callback the calling thread is running, if any.

@@ -129,7 +129,7 @@ void throw_if_inherited(const Core& core) {
 }
 
 void close_if_inherited(FutureState& state, Origin origin) noexcept {
-  if (is_inherited(origin.executor) && !is_ready(state)) {
+  if (is_inherited(origin.executor) && !is_join(state) && !is_ready(state)) {
     set_failure(state, Reason::closed, nullptr, origin.lane->errors());
     // The task goes on in the parent, so `on_error` is not told.
     phase::of(state).fetch_or(phase::ready | phase::reported);

@@ -1,5 +1,7 @@
 #include "results/promise.hpp"
 
+#include "results/join.hpp"
+
 #include <utility>
 
 namespace bulkhead::detail {
@@ -55,7 +57,13 @@ void leave(FutureState& state) noexcept {
 
 Admission no_admission() noexcept { return {&no_lane, Reason::empty_task}; }
 
-bool is_ready(FutureState& state) noexcept { return (phase::of(state).load() & phase::ready) != 0; }
+bool is_ready(FutureState& state) noexcept {
+  const std::uint32_t current = phase::of(state).load();
+  if ((current & (phase::ready | phase::joined | phase::attached)) == phase::joined) [[unlikely]] {
+    return unready_part(state).state == nullptr;
+  }
+  return (current & phase::ready) != 0;
+}
 
 void sleep_on(FutureState& state, Nanos until) noexcept {
   const std::uint32_t current = phase::of(state).fetch_or(phase::sleeper) | phase::sleeper;
@@ -71,7 +79,11 @@ void interrupt_waiter(FutureState& state) noexcept {
 
 bool attach(FutureState& state, Continuation& continuation) noexcept {
   state.continuation = &continuation;
-  return !is_ready(state) && (phase::of(state).fetch_or(phase::attached) & phase::ready) == 0;
+  if (is_ready(state)) {
+    return false;
+  }
+  return is_join(state) ? attach_to_join(state)
+                        : (phase::of(state).fetch_or(phase::attached) & phase::ready) == 0;
 }
 
 void rethrow(FutureState& state) {

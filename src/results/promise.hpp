@@ -24,13 +24,18 @@ inline constexpr std::uint32_t future_left = 16;
 inline constexpr std::uint32_t reported = 32;  ///< Somebody has been told of its failure.
 /// The deadlock detector has ended the wait of the future's thread, which clears this bit again.
 inline constexpr std::uint32_t interrupted = 64;
-inline constexpr std::uint32_t manual =
-    128;  ///< Its executor has no threads, so a waiter drives it.
+/// Its executor has no threads, so a waiter drives it.
+inline constexpr std::uint32_t manual = 128;
+inline constexpr std::uint32_t joined = 256;  ///< It is from `when_all`, and has no task.
 
 inline AtomicView<std::uint32_t> of(FutureState& state) noexcept {
   return AtomicView<std::uint32_t>(&state.phase);
 }
 }  // namespace phase
+
+inline bool is_join(FutureState& state) noexcept {
+  return (phase::of(state).load() & phase::joined) != 0;
+}
 
 inline FutureState* future_of(Task& task) noexcept {
   return task.ops->destroy_result != nullptr ? static_cast<FutureState*>(&task) : nullptr;

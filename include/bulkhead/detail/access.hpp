@@ -4,11 +4,16 @@
 
 namespace bulkhead::detail {
 
-/// Lets the library call the private constructors of its public classes.
+/// Lets the library reach the private members of its public classes.
 struct Access {
   template <class T, class... Arguments>
   static T make(Arguments&&... arguments) noexcept {
     return T(std::forward<Arguments>(arguments)...);
+  }
+
+  template <class Future>
+  static auto origin_of(const Future& future) noexcept {
+    return future.origin_;
   }
 };
 

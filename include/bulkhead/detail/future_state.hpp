@@ -5,6 +5,7 @@
 #include <bulkhead/outcome.hpp>
 #include <bulkhead/time.hpp>
 
+#include <cstddef>
 #include <cstdint>
 #include <exception>
 #include <memory>
@@ -43,6 +44,27 @@ struct FutureState : Task {
   ErrorSink* sink = nullptr;    // Set with `reason`: who to tell if nobody looks.
   FailureName* name = nullptr;  // Set with `reason`, if the task has a key or a label.
 };
+
+/// One of the futures that `when_all` was given.
+struct JoinPart {
+  FutureState* state = nullptr;  // Null for a refusal.
+  Origin origin{};
+  const std::string* lane = nullptr;
+};
+
+/// How far a future from `when_all` has come. Only the library touches it.
+struct Join : Continuation {
+  FutureState* state;
+  std::size_t unready;  // The parts from this index on are ready.
+};
+
+struct JoinOps : TaskOps {
+  Join& (*join_of)(FutureState&) noexcept;
+  JoinPart (*part_of)(FutureState&, std::size_t index);
+};
+
+/// Sets up a new state whose `ops` are `JoinOps`.
+BULKHEAD_API void start_join(FutureState& state, std::size_t parts) noexcept;
 
 /// Set in a child process whose parent had an executor, before the child has a second thread.
 BULKHEAD_API extern bool has_inherited_executors;
