@@ -1,4 +1,4 @@
-bulkhead_add_program(soak SOURCES blocking.cpp ledger.cpp main.cpp mix.cpp)
+bulkhead_add_program(soak SOURCES blocking.cpp ledger.cpp main.cpp mix.cpp ordering.cpp)
 target_include_directories(soak PRIVATE "${PROJECT_SOURCE_DIR}/tests")
 
 # Short bursts, so that few tasks make for many of the other operations.

@@ -130,7 +130,7 @@ void soak() {
   Site site;
   for (std::uint64_t index = 0; index < threads.value; ++index) {
     std::seed_seq seeds{seed.value, index};
-    clients.emplace_back(site, seeds, static_cast<int>(burst.value));
+    clients.emplace_back(site, seeds, index, static_cast<int>(burst.value));
   }
 
   std::printf("%8s %14s %12s %12s %12s %12s %8s\n", "seconds", "ran", "failed", "dropped",

@@ -29,6 +29,15 @@ Options lasting_options() {
                      .keys = {"0"},
                      .workers = 0},
                     {.name = "tiny", .max_concurrency = 2, .queue_capacity = 1},
+                    {.name = "tenants",
+                     .max_concurrency = 4,
+                     .queue_capacity = 500,
+                     .workers = 3,
+                     .fair = true},
+                    {.name = "ordered",
+                     .max_concurrency = 3,
+                     .queue_capacity = 100,
+                     .per_key = {.max_concurrency = 1}},
                     {.name = "witness", .queue_capacity = 5000}},
           .shared_workers = 2};
 }
@@ -57,6 +66,8 @@ Options heard_by(Site& site, Options options) {
 Site::Site()
     : executor(heard_by(*this, lasting_options())),
       serial(executor.lane("serial")),
+      tenants(executor.lane("tenants")),
+      ordered(executor.lane("ordered")),
       witness(executor.lane("witness")),
       guest_(make_guest()) {
   for (std::size_t index = 0; index < witness.index(); ++index) {
@@ -107,6 +118,10 @@ void Site::replace_guest(unsigned way) {
 void Site::settle() {
   guest_->drain();
   executor.drain();
+  if (deferred != 0) {
+    fail("lost: a deferred task never ran");
+  }
+  executor.reconfigure(lasting_options());
   for (const LaneStats& lane : executor.stats().lanes) {
     if (lane.accepted != lane.completed + lane.failed + lane.dropped ||
         lane.active + lane.pending != 0) {
@@ -114,10 +129,9 @@ void Site::settle() {
     }
   }
   for (const Lane& lane : lanes) {
-    lane.set_limits(first_limits(lane.index()));
     const test::Gate gate;
     int room = lane.max_concurrency() + lane.queue_capacity();
-    while (room >= 0 && lane.post(gate.task())) {
+    while (room >= 0 && lane.post(room, gate.task())) {  // A key each, for fair lanes.
       --room;
     }
     if (room != 0) {
@@ -131,13 +145,21 @@ std::uint64_t Client::act() {
   accepted_ = 0;
   const int draw = below(100);
   if (draw < 15) {
-    post_burst(any_lane(), false);
+    post_burst(any_lane(), below(2) == 0);
   } else if (draw < 30) {
     post_burst(site_.executor, below(4) != 0);
   } else if (draw < 35) {
     post_in_order();
   } else if (draw < 40) {
     post_in_bulk();
+  } else if (draw < 44) {
+    post_to_strands();
+  } else if (draw < 45) {
+    post_by_priority();
+  } else if (draw < 47) {
+    post_delayed();
+  } else if (draw < 50) {
+    defer();
   } else if (draw < 65) {
     submit_with_options(any_lane());
   } else if (draw < 72) {
@@ -203,6 +225,16 @@ TaskOptions Client::any_options(const std::stop_source& stop) {
   if (below(8) == 0) {
     options.deadline = test::Clock::now() + std::chrono::microseconds(below(1000));
   }
+  if (below(16) == 0) {
+    options.delay = a_short_time();
+  }
+  if (below(16) == 0) {
+    options.strand = below(Site::strands);
+  }
+  options.priority = below(16) == 0 ? below(3) : 0;
+  options.bytes = below(4) == 0 ? below(1000) : 0;
+  options.label = below(4) == 0 ? "soak" : nullptr;
+  options.join = below(4) == 0;
   return options;
 }
 
@@ -219,18 +251,20 @@ void Client::submit_with_options(const Lane& lane) {
 void Client::submit_one(const Lane& lane, const TaskOptions& options) {
   Job job{ledger.issue()};
   const std::uint64_t number = job.ticket.number();
+  const int key = below(4);
   switch (below(8)) {
     case 0:
-      count(lane.post(std::move(job), options));
+      count(lane.post(key, std::move(job), options));
       break;
     case 1:
-      count(lane.try_post(std::move(job), options));
+      count(lane.try_post(key, std::move(job), options));
       break;
     case 2:
       count(lane.post([job = std::move(job)]() mutable { job(), throw Thrown(); }, options));
       break;
     case 3:
       count(lane.post(
+          key,
           [job = std::move(job),
            length = std::chrono::microseconds(below(80))](const std::stop_token& stop) mutable {
             job();
@@ -249,7 +283,7 @@ void Client::submit_one(const Lane& lane, const TaskOptions& options) {
       }
       break;
     default:
-      collect(lane.run(std::move(job), options), number);
+      collect(lane.run(key, std::move(job), options), number);
   }
 }
 
@@ -298,12 +332,12 @@ void Client::collect(Future<std::uint64_t> future, std::uint64_t expected) {
 void Client::hold_permits() {
   const Lane lane = below(4) == 0 ? site_.guest_lane() : any_lane();
   std::stop_source stop;
-  if (const auto permit = lane.try_acquire(any_options(stop))) {
+  if (const auto permit = lane.try_acquire(below(4), any_options(stop))) {
     count(lane.post(Job{ledger.issue()}));
     std::this_thread::yield();
   }
   // In the ledger, a permit runs when it is granted.
-  Future<Permit> future = lane.acquire(any_options(stop));
+  Future<Permit> future = lane.acquire(below(4), any_options(stop));
   if (count(future.admission())) {
     future.on_done([&site = site_, job = Job{ledger.issue()}](Future<Permit> ready) mutable {
       try {
@@ -324,7 +358,9 @@ void Client::hold_permits() {
 void Client::control() {
   const Lane& lane = any_lane();
   const int draw = below(32);
-  if (draw < 12) {
+  if (draw < 3) {
+    reconfigure();
+  } else if (draw < 12) {
     const Limits most = first_limits(lane.index());
     lane.set_limits(
         below(4) != 0 ? most
@@ -344,12 +380,37 @@ void Client::control() {
   }
 }
 
+// Half the time it goes back to the first options, so that the plain paths keep their share.
+void Client::reconfigure() {
+  Options options = lasting_options();
+  const auto vary = [this](LaneOptions& lane) {
+    const auto now_and_then = [this]<class T>(T value) {
+      return below(4) == 0 ? std::optional(value) : std::nullopt;
+    };
+    lane.max_concurrency = 1 + below(lane.max_concurrency);
+    lane.queue_capacity = below(lane.queue_capacity + 1);
+    lane.share = 1 + below(4);
+    lane.fair = lane.fair || below(2) == 0;
+    lane.per_key.queue_capacity = now_and_then(below(20));
+    lane.max_wait = now_and_then(Duration(1us + a_short_time()));
+    lane.target_wait = now_and_then(Duration(1us + a_short_time()));
+    lane.min_concurrency = now_and_then(1);
+    lane.max_bytes = now_and_then(std::size_t{2000});
+  };
+  if (below(2) == 0) {
+    vary(options.each);
+    vary(options.lanes[below(static_cast<int>(options.lanes.size()) - 1)]);  // Never the witness.
+  }
+  site_.executor.reconfigure(options);
+}
+
 void Client::observe() {
   const Lane& lane = any_lane();
   const Limits most = first_limits(lane.index());
   // A spare stands beside a task that overran, and new limits may make an accepted task pending.
   if (lane.active() > static_cast<std::size_t>(*most.max_concurrency) + 1 ||
-      lane.pending() > static_cast<std::size_t>(*most.max_concurrency) + *most.queue_capacity) {
+      lane.pending() > static_cast<std::size_t>(*most.max_concurrency) + *most.queue_capacity +
+                           Site::most_deferred) {
     fail("a gauge of lane " + lane.name() + " is above its limit");
   }
   switch (below(8)) {
@@ -364,6 +425,10 @@ void Client::observe() {
       break;
     case 3:
       site_.guest_lane().drain();
+      break;
+    case 4:
+      static_cast<void>(site_.executor.running());
+      static_cast<void>(lane.keys());
       break;
     default:
       static_cast<void>(lane.hot_keys());
