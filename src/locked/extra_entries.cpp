@@ -52,7 +52,8 @@ void LockedQueue::end_delay(TaskControl& control, bool is_to_be_dropped) noexcep
   if (control.extras != nullptr) {
     control.extras->ticket.store(ticket);
   }
-  if (is_to_be_dropped || control.is_permit || is_fair()) {
+  // A task from when the lane was fair must still reach its key, so no worker may take it directly.
+  if (is_to_be_dropped || control.is_permit || is_fair() || as_fair(&control) != nullptr) {
     while (lead(ticket, gate_.pulled_sum()) > 0 && pull(is_to_be_dropped ? &control : nullptr)) {
     }
   } else {

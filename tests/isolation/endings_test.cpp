@@ -1,5 +1,7 @@
 // What holds for every way in which a task can end.
 
+#include <bulkhead/testing.hpp>
+
 #include <gtest/gtest.h>
 #include <pthread.h>
 
@@ -210,6 +212,15 @@ TEST(StackSize, HoldsOnSharedWorkersAndCallbackThreads) {
   reports.open();
   rig.release();
   EXPECT_GE(std::ranges::min(sizes.entries()), size);
+}
+
+TEST(DelayedTask, RunsIfItsLaneHasStoppedBeingFairMeanwhile) {
+  ManualExecutor executor({.lanes = {{.name = "db", .fair = true}}});
+  Future<void> delayed = executor.lane("db").run("key", nothing, {.delay = 1s});
+  executor.reconfigure({.lanes = {{.name = "db"}}});
+  executor.advance(1s);
+  EXPECT_EQ(executor.run_ready(), 1U);
+  EXPECT_EQ(outcome_now(delayed), Reason::none);
 }
 
 // It takes AddressSanitizer to see a read of the freed options.
