@@ -61,9 +61,16 @@ class JobServer : public testing::Test {
   }
 
   [[nodiscard]] bool reaches(const std::string& gauge, int value) const {
-    const std::string line =
-        "bulkhead_" + gauge + R"({executor="jobs",lane="small"} )" + std::to_string(value) + "\n";
+    const std::string line = "bulkhead_" + gauge + R"({executor="jobs",lane=")" + watched_lane +
+                             "\"} " + std::to_string(value) + "\n";
     return eventually([&] { return get("/metrics", "").find(line) != std::string::npos; });
+  }
+
+  /// Restarts the server with one lane, which takes every tenant.
+  void serve_one_lane(const std::string& options) {
+    write_config("name = 'jobs'\npartitions = 1\n[each]\nname = 'all'\n" + options);
+    server.emplace(config);
+    watched_lane = "all-0";
   }
 
   /// `clients[0]` runs a job that ends only when it hangs up, and `clients[1]` waits behind it.
@@ -76,6 +83,7 @@ class JobServer : public testing::Test {
 
   TemporaryFolder folder;
   std::string config = folder.path("lanes.toml");
+  std::string watched_lane = "small";
   std::optional<RunningServer> server;
   std::vector<Stream> clients;
 };
@@ -102,6 +110,54 @@ TEST_F(JobServer, AFullLaneGives429AndOtherLanesGoOn) {
 
   refused.send(request(quick, "other"));
   EXPECT_EQ(status_of(refused.read()), 200);
+}
+
+TEST_F(JobServer, AFloodingTenantGets429AndOthersInItsLaneGoOn) {
+  serve_one_lane("fair = true\nmax_concurrency = 2\nqueue_capacity = 2");
+  fill_small_lane();
+  EXPECT_TRUE(mentions(get(quick, "small"), {"HTTP/1.1 429", "Retry-After: ", "key_full"}));
+  EXPECT_EQ(status_of(get(quick, "other")), 200);
+  EXPECT_TRUE(mentions(get("/status", ""),
+                       {"HTTP/1.1 200", "application/json", R"("small")", R"("sleep")"}));
+}
+
+TEST_F(JobServer, ABodyOverTheByteBudgetGives429) {
+  serve_one_lane("max_bytes = 1000");
+  const std::string headers = "small\r\nContent-Length: 600";
+  const std::string body(600, 'x');
+  clients.push_back(server->send(request(endless, headers) + body));
+  ASSERT_TRUE(reaches("tasks_active", 1));
+  EXPECT_TRUE(mentions(server->send(request(quick, headers) + body).read(),
+                       {"HTTP/1.1 429", "Retry-After: ", "over_budget"}));
+}
+
+TEST_F(JobServer, ADeadlineGives503InTheQueueAnd504InTheJob) {
+  // A job that is not started within its deadline is dropped, so this one has ample time to start.
+  const std::string late = get(endless, "small\r\nX-Timeout-Ms: 1000");
+  EXPECT_TRUE(mentions(late, {"HTTP/1.1 504", "timed_out"}));
+  EXPECT_EQ(late.find("Retry-After"), std::string::npos);
+  ASSERT_TRUE(reaches("tasks_active", 0));
+
+  clients.push_back(server->send(request(endless, "small")));
+  ASSERT_TRUE(reaches("tasks_active", 1));
+  EXPECT_TRUE(mentions(get(quick, "small\r\nX-Timeout-Ms: 1"),
+                       {"HTTP/1.1 503", "Retry-After: ", "expired"}));
+}
+
+TEST_F(JobServer, StartsWhileItsDatabaseIsDown) {
+  if (JOB_SERVER_HAS_DATABASE == 0) {
+    GTEST_SKIP() << "the server was built without libpq";
+  }
+  const std::string no_socket = "host=" + folder.path("empty");
+  EXPECT_TRUE(mentions(RunningServer(config, "0", "0", no_socket).greeting(),
+                       {"needs a lane named 'database'"}));
+  const std::string shipped = JOB_SERVER_SOURCE "/lanes.toml";
+  EXPECT_TRUE(mentions(RunningServer(shipped, "0", "0", "colour=red").greeting(),
+                       {"--database: ", "colour"}));
+
+  server.emplace(shipped, "600000", "0", no_socket);
+  EXPECT_TRUE(mentions(get("/query", "shop"), {"HTTP/1.1 502", folder.path("empty")}));
+  EXPECT_EQ(status_of(get(quick, "shop")), 200);
 }
 
 TEST_F(JobServer, MetricsAndHealthAnswerWhenEveryLaneIsFull) {
@@ -133,6 +189,9 @@ TEST_F(JobServer, BadInputGivesA4xxAndTheServerGoesOn) {
       {request("/work?sleep_ms=1&cpu_ms=1", "small"), 400},
       {request(quick, ""), 400},
       {request(quick, "small\r\nX-Tenant: other"), 400},
+      {request(quick, "small\r\nX-Timeout-Ms: soon"), 400},
+      {request(quick, "small\r\nX-Timeout-Ms: 900\r\nX-Timeout-Ms: 900"), 400},
+      {request("/query", "small"), 501},
       {"GET /work?sleep_ms=0 HTTP/1.0\r\n\r\n", 400},
       {"not http at all\r\n\r\n", 400},
       {request(quick, "stranger"), 403},
@@ -162,6 +221,15 @@ TEST_F(JobServer, SighupAppliesNewLimits) {
   clients.push_back(server->send(request(quick, "small")));
   EXPECT_TRUE(reaches("tasks_pending", 2));
   EXPECT_TRUE(mentions(get(quick, "small"), {"HTTP/1.1 429", "queue_capacity 2"}));
+}
+
+TEST_F(JobServer, SighupMakesALaneFair) {
+  serve_one_lane("max_concurrency = 2");
+  write_config(
+      "name = 'jobs'\npartitions = 1\n[each]\nname = 'all'\nmax_concurrency = 2\nfair = true");
+  EXPECT_TRUE(mentions(server->signal(SIGHUP), {"reloaded"}));
+  fill_small_lane();  // In a plain lane the second job would take the free slot.
+  EXPECT_EQ(status_of(get(quick, "other")), 200);
 }
 
 TEST_F(JobServer, SighupKeepsEveryOldLimitIfTheFileIsBad) {

@@ -82,7 +82,8 @@ class Stream {
 class RunningServer {
  public:
   RunningServer(const std::string& config, const std::string& grace_ms = "600000",
-                const std::string& port = "0") {
+                const std::string& port = "0", const std::string& database = "") {
+    const char* database_flag = database.empty() ? nullptr : "--database";  // Null ends the list.
     std::array<int, 2> ends{};
     checked(pipe2(ends.data(), O_CLOEXEC), "pipe2");
     output_ = Stream(ends[0]);
@@ -93,7 +94,7 @@ class RunningServer {
       dup2(ends[1], STDOUT_FILENO);
       dup2(ends[1], STDERR_FILENO);
       execl(JOB_SERVER, JOB_SERVER, "--config", config.c_str(), "--port", port.c_str(),
-            "--grace-ms", grace_ms.c_str(), nullptr);
+            "--grace-ms", grace_ms.c_str(), database_flag, database.c_str(), nullptr);
       _exit(127);
     }
     greeting_ = output_.read("\n");

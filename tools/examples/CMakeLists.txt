@@ -29,3 +29,12 @@ bulkhead_add_program(job_server
   SOURCES job_server/main.cpp job_server/server.cpp
   LIBRARIES bulkhead::asio bulkhead::config bulkhead::prometheus Boost::headers CLI11::CLI11)
 target_compile_definitions(job_server PRIVATE BULKHEAD_BOOST_ASIO)
+
+find_package(PostgreSQL QUIET)
+if(PostgreSQL_FOUND)
+  target_sources(job_server PRIVATE job_server/database.cpp)
+  target_link_libraries(job_server PRIVATE PostgreSQL::PostgreSQL)
+  set_target_properties(job_server PROPERTIES HAS_DATABASE ON)
+else()
+  target_sources(job_server PRIVATE job_server/no_database.cpp)
+endif()

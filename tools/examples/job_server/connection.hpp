@@ -28,7 +28,7 @@ class Connection;
 
 /// What the connections share. One thread runs them all, so it needs no lock.
 struct Site {
-  const bulkhead::Executor& executor;
+  Backend backend;
   std::set<Connection*> connections{};
   bool stopping = false;
   std::chrono::steady_clock::time_point last_turn{};
@@ -91,7 +91,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
     timer_.cancel();
     responding_ = true;
     watch_for_hang_up();
-    Response response = co_await respond(site_.executor, parser.get(), hang_up_.slot());
+    Response response = co_await respond(site_.backend, parser.get(), hang_up_.slot());
     responding_ = false;
     socket_.cancel();
     const bool keep_alive = response.keep_alive() && parser.keep_alive();

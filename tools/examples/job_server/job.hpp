@@ -11,26 +11,31 @@
 
 namespace job_server {
 
+inline constexpr unsigned max_milliseconds = 60'000;
+
+/// Empty unless the text is a whole number, of at most `max_milliseconds`.
+inline std::optional<std::chrono::milliseconds> parse_milliseconds(std::string_view digits) {
+  unsigned count = 0;
+  const auto [end, error] = std::from_chars(digits.begin(), digits.end(), count);
+  if (error != std::errc() || end != digits.end() || count > max_milliseconds) {
+    return std::nullopt;
+  }
+  return std::chrono::milliseconds(count);
+}
+
 /// Stands for real work: it blocks, as a query does, or it computes.
 struct Job {
-  static constexpr unsigned max_milliseconds = 60'000;
-
   /// Reads "sleep_ms=N" or "cpu_ms=N".
   static std::optional<Job> from_query(std::string_view query) {
     const bool computes = query.starts_with("cpu_ms=");
     if (!computes && !query.starts_with("sleep_ms=")) {
       return std::nullopt;
     }
-    const std::string_view digits = query.substr(query.find('=') + 1);
-    unsigned count = 0;
-    const auto [end, error] = std::from_chars(digits.begin(), digits.end(), count);
-    if (error != std::errc() || end != digits.end() || count > max_milliseconds) {
-      return std::nullopt;
-    }
-    return Job{computes, std::chrono::milliseconds(count)};
+    const auto length = parse_milliseconds(query.substr(query.find('=') + 1));
+    return length ? std::optional(Job{computes, *length}) : std::nullopt;
   }
 
-  /// False if it was asked to stop: its client hung up, or the server's grace ran out.
+  /// False if it was asked to stop: for its client's hang-up, its deadline or the end of the grace.
   bool operator()(const std::stop_token& stop) const {
     if (computes) {
       const auto end = cpu_time() + length;

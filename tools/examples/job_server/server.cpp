@@ -7,14 +7,16 @@
 #include <boost/asio/detached.hpp>
 #include <boost/asio/signal_set.hpp>
 
+#include <algorithm>
 #include <chrono>
 #include <csignal>
 #include <iostream>
 #include <memory>
+#include <optional>
 #include <thread>
 
 #include "connection.hpp"
-#include "reload.hpp"
+#include "database.hpp"
 
 namespace job_server {
 namespace {
@@ -24,6 +26,16 @@ tcp::acceptor listen_on(net::io_context& io, const Settings& settings) try {
 } catch (const boost::system::system_error& error) {
   throw std::runtime_error("cannot listen on " + settings.address + " port " +
                            std::to_string(settings.port) + ": " + error.code().message());
+}
+
+std::optional<Database> database_for(const Settings& settings, const bulkhead::Options& options) {
+  if (!settings.database) {
+    return std::nullopt;
+  }
+  if (std::ranges::count(options.lanes, database_lane, &bulkhead::LaneOptions::name) == 0) {
+    throw std::invalid_argument("--database needs a lane named 'database' in " + settings.config);
+  }
+  return Database(*settings.database);
 }
 
 class Server {
@@ -73,10 +85,10 @@ class Server {
 
   void reload() {
     try {
-      apply_limits(executor_, options_, bulkhead::load_options(settings_.config));
-      std::cerr << "reloaded max_concurrency and queue_capacity; other fields need a restart\n";
+      executor_.reconfigure(bulkhead::load_options(settings_.config));
+      std::cerr << "reloaded " + settings_.config + "\n";
     } catch (const std::exception& error) {
-      std::cerr << "kept the old limits: " << error.what() << '\n';
+      std::cerr << "kept the old limits: " + std::string(error.what()) + "\n";
     }
   }
 
@@ -103,8 +115,9 @@ class Server {
 
   Settings settings_;
   bulkhead::Options options_ = bulkhead::load_options(settings_.config);
+  std::optional<Database> database_ = database_for(settings_, options_);  // Outlives the tasks.
   bulkhead::Executor executor_{options_};
-  Site site_{executor_};
+  Site site_{{executor_, database_}};
   net::io_context io_{1};
   net::signal_set signals_{io_, SIGHUP, SIGINT, SIGTERM};
   tcp::acceptor acceptor_ = listen_on(io_, settings_);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 
 namespace job_server {
@@ -9,6 +10,7 @@ struct Settings {
   std::string address = "127.0.0.1";
   unsigned short port = 8080;
   int grace_ms = 10'000;
+  std::optional<std::string> database{};
 };
 
 /// Serves until SIGTERM or SIGINT, then drains. Throws if it cannot start.
