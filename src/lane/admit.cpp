@@ -180,7 +180,9 @@ class Commit {
     is_key_sampled = true;
   }
   const HazardPointer hazard(&context, &lane.runtime());
-  for (int losses = 1; reason == Reason::none; ++losses) {
+  // The lane may have become fair before the tail was found. Its bounds are then counted otherwise.
+  const auto is_fair = [&] { return lane.queue().limits().fair != 0; };
+  for (int losses = 1; reason == Reason::none && !is_fair(); ++losses) {
     lane.metrics().note_place(place, TaskHeader::of(task));
     if (lane.queue().publish(place, 1, &task)) {
       return accept(submission, lane);
@@ -188,8 +190,9 @@ class Commit {
     lane.backoff().after_loss(losses, context.random());
     reason = find_plain_place(lane, may_queue(submission), place);
   }
-  return is_continuation(submission) ? commit(submission, task, false)
-                                     : refuse_routed(submission, reason, is_key_sampled);
+  return reason == Reason::none || is_fair() || is_continuation(submission)
+             ? commit(submission, task, false)
+             : refuse_routed(submission, reason, is_key_sampled);
 }
 
 [[gnu::noinline]] Admission admit_after_loss(Submission& submission, Task& task) {

@@ -8,6 +8,10 @@ namespace {
 // Decides as `FairOrder` will, from the lane's totals and the key's counts.
 Reason judge_fairly(LaneState& lane, const Request& request, LaneLimits limits,
                     LaneQueue::FairLoad load, Verdict& verdict) noexcept {
+  if (limits.newly_fair != 0 && load.held > limits.open_slots()) [[unlikely]] {
+    load.waiting += load.held - limits.open_slots();
+    load.held = limits.open_slots();
+  }
   const KeyRules rules = lane.settings().key_rules();
   const KeyLoad key = verdict.key.load;
   const std::int64_t free_slots = load.is_reserved ? 0 : limits.open_slots() - load.held;
@@ -80,8 +84,12 @@ bool may_follow_up(LaneState& lane, const Request& request, LaneLimits limits) n
 
 Verdict find_place(LaneState& lane, const Request& request, Place& place) noexcept {
   Verdict verdict;
-  if (lane.queue().limits().fair == 0 || !find_fair_place(lane, request, false, place, verdict)) {
+  while (lane.queue().limits().fair == 0 ||
+         !find_fair_place(lane, request, false, place, verdict)) {
     verdict = {find_fifo_place(lane, request, place)};
+    if (lane.queue().limits().fair == 0) {  // Or it became fair before the tail was found.
+      break;
+    }
   }
   if (verdict.reason == Reason::none && request.bytes > 0) {
     const auto* of_key =

@@ -215,10 +215,16 @@ void LockedQueue::configure(int queue_capacity, bool is_fair, KeyRules rules) no
 void LockedQueue::set_limits(LaneLimits limits) noexcept {
   note_peaks_once();
   limits.places = capacity_ - std::min(capacity_, delayed_count_);
+  limits.newly_fair = limits.fair != 0 && !is_fair() ? 1 : 0;
   gate_.announce_limits(limits);
   pull_all();
   gate_.adopt_limits();
   grant_waiting();
+  if (limits.newly_fair != 0) {
+    gate_.store_fair_load(false);
+    limits.newly_fair = 0;
+    gate_.announce_limits(limits);
+  }
 }
 
 int LockedQueue::heaviest_waiting() noexcept {

@@ -19,7 +19,8 @@ struct LaneLimits {
   std::uint64_t starved : 1 = 0;
   std::uint64_t ended : 1 = 0;  ///< Continuations are refused too.
   std::uint64_t fair : 1 = 0;
-  std::uint64_t spare : 1 = 0;
+  /// It has just become fair, and `fair_load` may count tasks that wait as holding slots.
+  std::uint64_t newly_fair : 1 = 0;
 
   /// How many slots may be given out.
   [[nodiscard]] std::int64_t open_slots() const noexcept { return paused != 0 ? 0 : slots; }
