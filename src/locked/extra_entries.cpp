@@ -43,12 +43,13 @@ void LockedQueue::end_delay(TaskControl& control, bool is_to_be_dropped) noexcep
   delayed_.remove(control);
   control.list = TaskControl::List::none;
   gate_.set_delayed(--delayed_count_, true);
-  const Place place = gate_.push(control, header.weight());
+  const int step = is_fair() ? LaneQueue::waiting_step : header.weight();  // It keeps its place.
+  const Place place = gate_.push(control, step);
   gate_.set_delayed(delayed_count_, false);
   announce_places();
   metrics_.note_place(place, header);
 
-  const std::uint64_t ticket = place.sum_before + header.weight();
+  const std::uint64_t ticket = place.sum_before + step;
   if (control.extras != nullptr) {
     control.extras->ticket.store(ticket);
   }
