@@ -11,6 +11,9 @@ namespace bulkhead::detail {
 
 /// Whether waiting could get a task past that refusal.
 inline bool is_lack_of_room(LaneState& lane, const Request& request, Reason reason) noexcept {
+  if (request.is_delayed && lane.settings().queue_capacity() == 0) {
+    return false;  // It needs a place, however many slots come free.
+  }
   return reason == Reason::queue_full || reason == Reason::key_full ||
          (reason == Reason::over_budget && request.bytes <= lane.bytes().limit());
 }
