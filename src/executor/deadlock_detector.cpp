@@ -66,9 +66,12 @@ void DeadlockDetector::find_stuck(bool with_timed) noexcept {
     wait.target = {};
     if (wait.is_stuck) {
       // In a fair lane, any slot that a stuck task holds may be the one that keeps its key waiting.
-      const LaneLimits limits = blocked.lane->queue().limits();
+      // So may a task that overran, which holds no slot and still counts against its key.
+      LaneState& lane = *blocked.lane;
+      const LaneLimits limits = lane.queue().limits();
       wait.target.blocking_weight =
-          limits.fair != 0 ? static_cast<int>(limits.slots) : blocked.lane->workers().heaviest();
+          limits.fair != 0 ? static_cast<int>(limits.slots + lane.metrics().overrunning())
+                           : lane.workers().heaviest();
     }
   }
   refine();
@@ -188,6 +191,9 @@ void DeadlockDetector::inspect(Wait& wait) noexcept {
       lock->for_each_unstarted(
           [&](Task& entry, bool is_pending) { inspect_entry(wait, entry, is_pending); });
     }
+    if (is_fair && room != nullptr) {
+      target.is_queued = target.is_queued && is_blocked_fairly(wait, *wait.blocked->entry);
+    }
   }
   granted.hand_off();
 }
@@ -196,7 +202,7 @@ void DeadlockDetector::inspect_entry(Wait& wait, Task& entry, bool is_pending) n
   LaneState& lane = *wait.blocked->lane;
   Target& target = wait.target;
   const auto is_blocked = [&] {
-    return lane.queue().limits().fair == 0 || is_blocked_fairly(lane, entry);
+    return lane.queue().limits().fair == 0 || is_blocked_fairly(wait, entry);
   };
   if (!is_pending && !expires(entry)) {
     target.ready_weight += TaskHeader::of(entry).weight();
@@ -222,8 +228,7 @@ void DeadlockDetector::inspect_room(Wait& wait) noexcept {
     return;
   }
   if (lane.queue().limits().fair != 0) {
-    wait.target.is_queued =
-        !waiter.try_out_of_turn() && is_blocked_fairly(lane, *wait.blocked->entry);
+    wait.target.is_queued = !waiter.try_out_of_turn();
     return;
   }
   // A task may overtake a blocked caller that is waiting for slots which stuck tasks hold.
@@ -232,7 +237,14 @@ void DeadlockDetector::inspect_room(Wait& wait) noexcept {
   wait.target.is_queued = !has_overtaken && is_full(lane, waiter.weight());
 }
 
-bool DeadlockDetector::is_blocked_fairly(LaneState& lane, Task& entry) noexcept {
+bool DeadlockDetector::is_blocked_fairly(const Wait& waiter, Task& entry) noexcept {
+  LaneState& lane = *waiter.blocked->lane;
+  // If every slot that is out belongs to a stuck task or one that lacks a thread, none comes back.
+  if (lacks_threads(lane) && lane.queue().limits().paused == 0 &&
+      lane.locked().fair_order()->reserved_until() == never &&
+      held_[lane.spec().index].slots + waiter.target.ready_weight == lane.queue().read().held) {
+    return true;
+  }
   const DetailedControl* task = DetailedControl::from(TaskControl::from(&entry));
   const std::int64_t left = lane.settings().max_concurrency() - held_[lane.spec().index].slots;
   if (task == nullptr) {

@@ -64,7 +64,7 @@ class DeadlockDetector {
   void inspect(Wait& wait) noexcept;
   void inspect_room(Wait& wait) noexcept;
   void inspect_entry(Wait& wait, Task& entry, bool is_pending) noexcept;
-  bool is_blocked_fairly(LaneState& lane, Task& entry) noexcept;
+  bool is_blocked_fairly(const Wait& waiter, Task& entry) noexcept;
   bool end_one_cycle() noexcept;
 
   [[nodiscard]] bool can_end(const Wait& wait) const noexcept;
