@@ -99,6 +99,10 @@ shrink(first_check 0)
 # At so low a rate every task would be timed, and none would take the shortest way.
 patch(lane/admit.cpp "context[.]one_in[(]" "\\0::bulkhead::model::choose(4) == 3 ? 0 : 31 | ")
 
+# The hash of a key is the same in each execution, and its set is short.
+patch(fair/key_counters.cpp "std::random_device" "std::minstd_rand")
+shrink(ways 2)
+
 # Every position and epoch starts just below its wrap.
 patch(queue/lane_queue.hpp "origin = 0" "origin = ~std::uint64_t{1}")
 patch(locked/locked_queue.hpp "scanned_ = 0" "scanned_ = ~std::uint64_t{1}")

@@ -98,18 +98,18 @@ replace(cancelling_a_heavy_head_starts_the_next unlock_without_a_wake lane/lane_
   "lane_.workers().wake(Demand::backlog)" "void()")
 
 # Cancellation against the submission.
-weaken(cancellation_races_the_submission admit.cpp:try_publish:store admit.cpp:try_publish:load
-  cancel.cpp:operator\(\):store cancel.cpp:operator\(\):load)
-replace(cancellation_races_the_submission miss_a_stop_before_publishing lane/admit.cpp
+weaken(cancellation_races_the_submission publish.cpp:leave_ticket:store
+  publish.cpp:leave_ticket:load cancel.cpp:operator\(\):store cancel.cpp:operator\(\):load)
+replace(cancellation_races_the_submission miss_a_stop_before_publishing lane/publish.cpp
   "control->cancelled.load()" false)
 replace(cancellation_races_the_submission cancel_without_interrupting locked/locked_queue.cpp
   "gate_.interrupt_submitters()" "void()")
 replace(a_stop_inside_post_takes_no_lock lock_without_a_ticket lane/cancel.cpp
   "!target.extras->has_ticket.load()" false)
 replace(post_reads_no_options_after_publishing read_options_after_publishing lane/admit.cpp
-  "lane.alarm().arm(alarm_by)" "lane.alarm().arm(std::min(alarm_by, deadline_of(options)))")
-replace(post_reads_no_options_after_publishing read_options_after_a_wait lane/admit.cpp
-  "answer != Reason::queue_full" "!options_.deadline && answer != Reason::queue_full")
+  "attempt.alarm_by()" "std::min(attempt.alarm_by(), deadline_of(options_of(submission)))")
+mutate(post_reads_no_options_after_publishing read_options_after_a_wait lane/admit.cpp
+  "= has_given_up" "\\0 || MUTATED")
 
 # Permits.
 weaken(a_permit_in_the_ring_is_granted
@@ -155,9 +155,11 @@ replace(a_blocked_callback_holds_up_no_future begin_a_turn_without_scheduling la
 replace(a_blocked_callback_holds_up_no_future end_a_turn_without_scheduling lane/complete.cpp
   "queue.end_turn(turn)" "queue.end_turn(turn) && false")
 replace(unreported_tasks_are_bounded admit_beside_unreported_tasks queue/lane_queue.hpp
-  "!must_report" true)
+  "!must_report(now)" true)
 replace(unreported_tasks_are_bounded report_without_a_wake lane/complete.cpp
   "lane.room_waiters().notify()" "void()")
+replace(a_callback_never_waits_for_its_own_return wait_in_a_callback_for_ever lane/wait_for_room.cpp
+  "is_serving_callbacks(lane)" false)
 precede(a_blocked_reset_holds_up_no_other_lane leave_a_blocked_reset_alone executor/bulk_drop.cpp
   "queue_callbacks(" continue)
 
@@ -173,7 +175,7 @@ replace(a_cycle_of_waits_for_room_ends_once check_for_deadlocks_once executor/de
 replace(crossed_waits_that_can_end_are_no_deadlock count_a_task_that_will_expire
   executor/deadlock_detector.cpp "control->start_by != never" false)
 replace(a_wait_that_has_room_is_no_deadlock count_an_ended_wait
-  executor/deadlock_detector.cpp "!waiter.is_over()" true)
+  executor/deadlock_detector.cpp "waiter.is_over()" false)
 precede(a_frozen_waiter_holds_up_no_timer wait_for_the_waiters_lock waiting/room_waiters.hpp
   "return {mutex_, std::try_to_lock}" "return std::unique_lock(mutex_)")
 
@@ -186,9 +188,62 @@ replace(shutdown_races_a_submission change_limits_without_interrupting queue/gat
 replace(drain_waits_for_follow_ups drain_in_one_pass executor/drain.cpp "sum == previous" true)
 replace(destruction_races_the_last_calls free_under_a_hazard_pointer lane/runtime.hpp
   "HazardPointer::wait_for_none(this)" "void()")
-replace(shutdown_outlasts_retries_behind_a_permit admit_behind_a_held_permit lane/admit.cpp
+replace(shutdown_outlasts_retries_behind_a_permit admit_behind_a_held_permit lane/find_place.cpp
   "limits.starved == 0" true)
-replace(shutdown_races_waiters_behind_a_permit wait_for_held_permits executor/shutdown.cpp
-  "limits.open_slots() - held" "limits.open_slots()")
+precede(shutdown_races_waiters_behind_a_permit wait_for_held_permits executor/shutdown.cpp
+  "change_lane(lane, [&]" continue)
 replace(a_grace_runs_out_as_a_task_starts miss_a_stop_of_all lane/run.cpp
   "lane.runtime().stops_tasks()" false)
+
+# Fair lanes.
+replace(fair_bounds_are_exact count_a_waiting_task_as_held lane/publish.cpp
+  "!verdict.holds_slots" false)
+replace(a_hung_key_gets_half_of_a_lane ignore_rule_1 fair/key_rules.hpp "held < free" true)
+replace(a_hung_key_gets_half_of_a_lane ignore_rule_2 lane/find_place.cpp
+  "places - load.waiting" places)
+replace(a_hung_key_gets_half_of_a_lane keep_the_count_after_a_loss lane/publish.cpp
+  "lane.locked().unreserve(*task)" "void()")
+replace(a_blocked_key_strands_no_other overlook_the_ring_of_a_fair_lane queue/lane_queue.hpp
+  "now.fair != 0" false)
+replace(a_full_key_holds_up_no_blocked_submitter watch_only_for_ones_own_room lane/wait_for_room.cpp
+  "changes() != seen_changes_.load(relaxed)" false)
+replace(a_strand_keeps_its_order start_behind_a_strands_head locked/fair_order.cpp
+  "join_strand(*task)" "void(task->has_strand = false)")
+replace(one_slot_for_a_key_keeps_its_order exceed_a_keys_limit fair/key_rules.hpp
+  "held + weight <= slots" true)
+replace(a_strand_outlives_a_dropped_head pass_a_strand_on_only_after_a_run locked/fair_order.cpp
+  "strand->head == &task" "strand->head == &task && task.is_counted_as_held")
+replace(a_strand_waits_for_a_body_that_overruns free_a_strand_at_its_timeout lane/expiry.cpp
+  "lock->free(weight)"
+  "(lock->free(weight, &control), void(as_fair(&control)->is_fair = false))")
+replace(switching_fair_races_submissions put_earlier_fair_tasks_last locked/fair_order.cpp
+  "is_fair_ || arrivals_.empty()" true)
+replace(switching_fair_keeps_the_bound admit_a_plain_task_to_a_fair_lane lane/admit.cpp
+  "!is_fair()" true)
+replace(switching_fair_keeps_the_bound trust_the_first_fair_load lane/find_place.cpp
+  "limits.newly_fair != 0" false)
+replace(a_cycle_within_a_key_ends overlook_a_stuck_strand locked/fair_order.cpp "each == head" false)
+replace(a_wait_behind_another_key_is_no_deadlock take_any_key_for_blocked
+  executor/deadlock_detector.cpp "is_pending && is_blocked()" is_pending)
+replace(a_cycle_through_a_task_that_overran_ends overlook_a_task_that_overran
+  executor/deadlock_detector.cpp "lane.metrics().overrunning()" 0)
+replace(a_cycle_through_a_fair_lanes_threads_ends overlook_slots_that_lack_a_thread
+  executor/deadlock_detector.cpp "waiter.target.ready_weight" 0)
+
+# Continuations and delayed tasks.
+replace(defer_passes_the_bound drop_a_continuation locked/locked_queue.cpp
+  "!users_task(entry)->ops->is_continuation" true)
+replace(defer_races_shutdown drain_only_before_the_last_closure executor/shutdown.cpp
+  "std::exchange(has_ended, true)" "(close_lanes(Closure::continuations), true)")
+replace(a_delayed_task_keeps_its_place delay_without_a_second_look locked/extra_entries.cpp
+  "queue_.read().pending" 0)
+replace(a_delayed_task_keeps_its_place count_a_due_task_as_held locked/extra_entries.cpp
+  "LaneQueue::waiting_step" "header.weight()")
+replace(a_delayed_task_outlives_a_switch pass_by_the_fair_order locked/extra_entries.cpp
+  "as_fair(&control) != nullptr" false)
+replace(drain_waits_for_a_delayed_task hide_a_task_that_joins_the_ring queue/gate.hpp
+  "one_is_joining ? 1 : 0" 0)
+replace(cancellation_races_a_delayed_submission delay_without_a_ticket lane/publish.cpp
+  "!leave_ticket(&control, lane.queue().progress().released)" false)
+replace(delay_races_shutdown delay_a_follow_up lane/find_place.cpp
+  "is_inside && !request.is_delayed" is_inside)

@@ -86,6 +86,38 @@ SCENARIO(unreported_tasks_are_bounded) {
   require(static_cast<bool>(lane.post([] {}, {.wait_for_room = for_ever})), "it was refused");
 }
 
+// Only this callback's return could make room, whoever else is waiting for it.
+SCENARIO(a_callback_never_waits_for_its_own_return) {
+  Signal go_on;
+  std::function<void()> first_report;
+  Executor executor({.partitions = 1,
+                     .each = {.queue_capacity = 1},
+                     .on_error = [&](const Failure&) { std::exchange(first_report, [] {})(); }});
+  const Lane lane = executor.lane(0);
+  const auto post_patiently = [&] { return lane.post([] {}, {.wait_for_room = for_ever}); };
+  Signal answered;
+  first_report = [&] {
+    go_on.wait();
+    const Admission admission = post_patiently();
+    require(admission || admission.reason() == Reason::would_deadlock, "the wrong refusal");
+    answered.raise();
+  };
+  lane.pause();
+  const int tasks_before_the_wait = 3 - choose(2);
+  for (int task = 1; task <= 3; ++task) {
+    static_cast<void>(lane.post([] {}, {.max_wait = 0us}));
+    if (task <= tasks_before_the_wait) {
+      pass_time(50us);
+    }
+  }
+  const Actor other([&] { require(static_cast<bool>(post_patiently()), "it was refused"); });
+  yield();
+  go_on.raise();
+  pass_time(50us);
+  lane.resume();
+  answered.wait();
+}
+
 // The caller of `reset` blocks in lane 0's callback, so a watchdog hands lane 1's to another
 // thread.
 SCENARIO(a_blocked_reset_holds_up_no_other_lane) {

@@ -100,6 +100,56 @@ SCENARIO(a_chain_of_waits_is_no_deadlock) {
   require(waits.deadlocks == 0, "a false would_deadlock");
 }
 
+// A task waits for the next of its own strand, or for one of its key that rule 1 keeps waiting.
+SCENARIO(a_cycle_within_a_key_ends) {
+  const bool in_strand = choose(2) == 1;
+  Stage stage(
+      {.max_concurrency = in_strand ? 3 : 2, .queue_capacity = 2, .workers = 2, .fair = true});
+  const TaskOptions options = in_strand ? TaskOptions{.strand = 1} : TaskOptions{};
+  Waits waits;
+  stage.post([&] { waits.wait(stage.run({}, options)); }, options);
+  stage.require_as_new();
+  require(waits.deadlocks == 1, "the cycle was not reported exactly once");
+}
+
+// A spare has taken over the task's slot, but its key may still have no other.
+SCENARIO(a_cycle_through_a_task_that_overran_ends) {
+  Stage stage({.queue_capacity = 1, .spare_workers = 1, .fair = true});
+  Waits waits;
+  Signal timed_out;
+  const auto overrun = [&] {
+    timed_out.wait();
+    waits.wait(stage.run({}, {}));
+  };
+  stage.run(overrun, {.timeout = 20us}).wait();
+  timed_out.raise();
+  stage.require_as_new();
+  require(waits.deadlocks == 1, "the cycle was not reported exactly once");
+}
+
+// The lane's only thread waits for room. A task of another key has the free slot, and no thread.
+SCENARIO(a_cycle_through_a_fair_lanes_threads_ends) {
+  Stage stage({.max_concurrency = 2, .queue_capacity = 1, .workers = 1, .fair = true});
+  stage.post([&] {
+    stage.post_as("a");
+    stage.post_as("b");
+    require(!stage.post({}, {.wait_for_room = for_ever}), "a full lane took a task");
+  });
+  stage.require_as_new();
+}
+
+// The awaited task lacks only a slot that another key holds, whose task is not waiting.
+SCENARIO(a_wait_behind_another_key_is_no_deadlock) {
+  Stage stage({.max_concurrency = 3, .queue_capacity = 2, .workers = 3, .fair = true});
+  Waits waits;
+  stage.post_as("b", stage.hang);
+  stage.post([&] { waits.wait(stage.run({}, {})); });
+  pass_time(30ms);
+  stage.release.raise();
+  stage.require_as_new();
+  require(waits.deadlocks == 0, "a false would_deadlock");
+}
+
 // The first has room once the second has started, so it is no reason to refuse the second.
 SCENARIO(a_wait_that_has_room_is_no_deadlock) {
   Stage stage({.max_concurrency = 2, .queue_capacity = 1});

@@ -132,7 +132,7 @@ SCENARIO(permits_share_slots_with_tasks) {
 SCENARIO(a_permit_returns_behind_a_task) {
   Stage stage({.max_concurrency = 2, .queue_capacity = 0, .workers = 1});
   stage.post();
-  for (int round = 0; round < 5; ++round) {
+  for (int round = 0; round < 9; ++round) {
     require(stage.lane.try_acquire().has_value(), "refused below the limit");
   }
   stage.require_as_new();

@@ -13,7 +13,8 @@ LaneOptions any_lane(int shared_workers) {
   return {.max_concurrency = slots,
           .queue_capacity = choose(3),
           .spare_workers = workers > 0 && choose(4) == 3 ? 1 : 0,
-          .workers = workers};
+          .workers = workers,
+          .fair = choose(2) == 1};
 }
 
 class Mix {
@@ -55,6 +56,8 @@ class Mix {
     sometimes(options.max_wait, 20us);
     sometimes(options.timeout, 20us);
     sometimes(options.wait_for_room, for_ever);
+    sometimes(options.delay, 20us);
+    sometimes(options.strand, 1);
     return options;
   }
 
@@ -83,7 +86,7 @@ class Mix {
 
   void submit() {
     const TaskOptions options = any_options();
-    switch (choose(5)) {
+    switch (choose(7)) {
       case 0:
         stage_.post(any_body());
         return;
@@ -101,6 +104,12 @@ class Mix {
           }
         });
         return;
+      case 4:
+        stage_.post_as(choose(2) == 0 ? "a" : "b", any_body(), options);
+        return;
+      case 5:
+        stage_.defer(any_body());
+        return;
       default:
         if (const auto permit = stage_.lane.try_acquire(options)) {
           yield();
@@ -109,7 +118,7 @@ class Mix {
   }
 
   void control() {
-    switch (choose(4)) {
+    switch (choose(5)) {
       case 0:
         stop_.request_stop();
         return;
@@ -119,6 +128,9 @@ class Mix {
       case 2:
         stage_.lane.pause();
         stage_.lane.resume();
+        return;
+      case 3:
+        stage_.set_fair(choose(2) == 1);
         return;
       default:
         stage_.lane.set_limits({.max_concurrency = 1});

@@ -21,18 +21,18 @@ inline void pass_time(std::chrono::nanoseconds length) {
 
 /// A whole executor, used through its public interface, and a witness to each of its tasks.
 class Stage {
+  Options options_;  // First, because the executor is made from it.
+
  public:
   using Body = std::function<void()>;
 
   Stage(LaneOptions each, int lanes = 1, int shared_workers = 0)
-      : executor(std::make_unique<Executor>(Options{.partitions = lanes,
-                                                    .each = std::move(each),
-                                                    .shared_workers = shared_workers,
-                                                    .on_error = [this](const Failure& failure) {
-                                                      dropped += failure.reason != Reason::timed_out
-                                                                     ? 1
-                                                                     : 0;
-                                                    }})) {}
+      : options_{.partitions = lanes,
+                 .each = std::move(each),
+                 .shared_workers = shared_workers,
+                 .on_error = [this](const Failure& failure) {
+                   dropped += failure.reason != Reason::timed_out ? 1 : 0;
+                 }} {}
 
   /// Ends the executor, and checks that each task had one outcome.
   ~Stage() {
@@ -50,6 +50,20 @@ class Stage {
   }
   bool post_to(std::size_t index, const Body& body = {}, const TaskOptions& options = {}) {
     return count(executor->lane(index).post(witnessed(body), options));
+  }
+  bool post_as(Key key, const Body& body = {}, const TaskOptions& options = {}) {
+    return count(lane.post(key, witnessed(body), options));
+  }
+  bool defer(const Body& body) {
+    const bool is_accepted = lane.defer(witnessed(body));
+    accepted += is_accepted ? 1 : 0;
+    return is_accepted;
+  }
+
+  void set_fair(bool is_fair) {
+    Options changed = options_;
+    changed.each.fair = is_fair;
+    executor->reconfigure(changed);
   }
 
   /// If the task is dropped, abandoning its future tells `on_error`.
@@ -87,14 +101,17 @@ class Stage {
     executor->drain();
     require_all_ended();
     require(lane.active() == 0 && lane.pending() == 0, "an idle lane counts a task");
-    const auto all = lane.try_acquire({.weight = lane.max_concurrency()});
-    require(all && !lane.try_acquire(), "an idle lane has the wrong number of slots");
+    require(lane.keys().empty(), "an idle lane remembers a key");
+    const int weight = options_.each.per_key.max_concurrency.value_or(lane.max_concurrency());
+    const auto held = lane.try_acquire("a", {.weight = weight});
+    require(held && !lane.try_acquire("a"), "an idle lane has the wrong number of slots");
   }
 
   int accepted = 0;
   int dropped = 0;
   Signal release;
-  std::unique_ptr<Executor> executor;
+  const Body hang = [this] { release.wait(); };
+  std::unique_ptr<Executor> executor = std::make_unique<Executor>(options_);
   Lane lane = executor->lane(0);
 
  private:
@@ -119,7 +136,7 @@ class Stage {
     };
   }
 
-  std::array<Data, 12> marks_;
+  std::array<Data, 16> marks_;
   std::size_t used_ = 0;
 };
 

@@ -189,23 +189,27 @@ class Room {
     waiters_.notify();
   }
   void take_place() {
-    const Reason answer = Taker(*this).wait(detail::never, [this] { return places_.load() > 0; });
-    require(answer == Reason::none, "it gave up");
+    Taker taker(*this);
+    taker.wait(detail::never, [this] { return places_.load() > 0; });
+    taker.leave();
+    require(taker.has_place, "it gave up");
   }
 
  private:
   struct Taker final : detail::RoomWaiters::Waiter {
     explicit Taker(Room& in_room) : Waiter(in_room.waiters_, 1, {}), room(in_room) {}
 
-    Reason try_publish() noexcept override {
+    Attempt try_publish() noexcept override {
       if (room.places_.load() == 0) {
-        return Reason::queue_full;
+        return Attempt::no_room;
       }
       room.places_.fetch_sub(1);
-      return Reason::none;
+      has_place = true;
+      return Attempt::answered;
     }
 
     Room& room;
+    bool has_place = false;
   };
 
   detail::Atomic<int> places_;
