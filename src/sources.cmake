@@ -2,6 +2,7 @@ set(bulkhead_sources
   api/completion_queue.cpp
   api/executor.cpp
   api/future.cpp
+  api/io_support.cpp
   api/lane.cpp
   api/outcome.cpp
   api/submit.cpp
@@ -13,6 +14,7 @@ set(bulkhead_sources
   executor/core.cpp
   executor/deadlock_detector.cpp
   executor/drain.cpp
+  executor/io_loops.cpp
   executor/manual_driver.cpp
   executor/reconfigure.cpp
   executor/registry.cpp

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <bulkhead/bulkhead.hpp>
+#include <bulkhead/detail/asio_executor.hpp>
 #include <bulkhead/detail/asio_library.hpp>
 #include <bulkhead/detail/asio_operation.hpp>
 
@@ -77,6 +78,35 @@ auto async_acquire(Target&& lane, TaskOptions options, Token&& token) {
 template <LaneHandle Target, class Token>
 auto async_acquire(Target&& lane, Token&& token) {
   return detail::initiate_acquire(std::forward<Token>(token), std::forward<Target>(lane));
+}
+
+/// As `future.get()`, for a future that exists already, such as one from `when_all`. The signature
+/// is that of `async_run`. Cancellation has no effect, because the tasks were submitted without it.
+template <class R, class Token>
+auto async_get(Future<R> future, Token&& token) {
+  return detail::initiate_get(std::forward<Token>(token), std::move(future));
+}
+
+/// The type that `executor_for` gives. Beside Asio's own members it has `lane()` and
+/// `running_in_this_thread()`. Two are equal if their lanes are.
+using LaneExecutor = detail::BasicLaneExecutor<false, false>;
+
+/// An Asio executor that runs handlers on `lane`. It converts to `any_io_executor`, and may outlive
+/// the lane's executor.
+///
+/// - Handlers are continuations, as from `Lane::defer`. Each takes a slot in its turn, and none is
+/// refused or
+///   dropped, so admit a request with `post`, `run` or a permit first. What one throws goes to
+///   `on_error`. `dispatch` calls its handler at once only inside one of the lane's own tasks.
+/// - `drain` waits for outstanding work: a pending operation, a `co_spawn` or a work guard.
+/// - Timers, sockets and strands share one execution context for each `Executor`. The first of them
+///   starts its thread, except in a `ManualExecutor`, whose context never completes an operation.
+/// - A shutdown runs the handlers that are queued and all that they post, but does not wait for
+///   outstanding work. The context then ends as any does in Asio: it destroys the remaining
+///   handlers uncalled, and no other thread may be using its timers or sockets at that moment. A
+///   handler that is posted later is destroyed too.
+inline LaneExecutor executor_for(const Lane& lane) noexcept {
+  return LaneExecutor(detail::share_state(lane));
 }
 
 }  // namespace BULKHEAD_ASIO_LIBRARY

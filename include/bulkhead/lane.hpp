@@ -41,8 +41,8 @@ class BULKHEAD_API Lane : public Submitter {
   /// At rest, true exactly when the next task of weight 1 would get `queue_full`.
   [[nodiscard]] bool is_full() const noexcept;
 
-  /// Waits until the lane has no task, callback or permit. What they wrote is then visible.
-  /// Throws `would_deadlock` from one of the executor's own tasks or callbacks.
+  /// Waits until the lane has no task, callback, permit or outstanding Asio work. What they wrote
+  /// is then visible. Throws `would_deadlock` from one of the executor's own tasks or callbacks.
   void drain() const;
 
   /// Takes free slots now. Empty for any refusal. It never overtakes a task that waits.

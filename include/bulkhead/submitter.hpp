@@ -115,6 +115,7 @@ class BULKHEAD_API Submitter {
  private:
   friend class Executor;
   friend class Lane;
+  friend struct detail::Access;
 
   std::shared_ptr<detail::Runtime> executor_;
   detail::LaneState* lane_;  // Null in an executor.

@@ -2,6 +2,7 @@
 
 #include "executor/bulk_drop.hpp"
 #include "executor/deadlock_detector.hpp"
+#include "executor/io_loops.hpp"
 #include "executor/manual_driver.hpp"
 #include "executor/registry.hpp"
 #include "executor/stats_reader.hpp"
@@ -45,6 +46,7 @@ class Core final : public Runtime {
   [[nodiscard]] std::size_t worker_count() noexcept { return threads_.workers().size(); }
 
   ManualDriver& manual_driver() noexcept { return manual_driver_; }
+  IoLoops& io_loops() noexcept { return io_loops_; }
 
   [[nodiscard]] Stats stats(StatsReader::Since since);
   [[nodiscard]] std::vector<RunningTask> running();
@@ -99,6 +101,7 @@ class Core final : public Runtime {
   BulkDrop bulk_drop_;
   Trimmer trimmer_;
   ManualDriver manual_driver_;
+  IoLoops io_loops_;
   Options fixed_options_;  // As given, without the hooks.
   Mutex reconfigure_mutex_;
   StatsReader stats_reader_;

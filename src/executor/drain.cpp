@@ -8,10 +8,11 @@
 namespace bulkhead::detail {
 namespace {
 
-// If the lane is drained, the weight that it has settled. That total is read first and never
-// overtakes the queue's, so if the two agree, they agreed when it was read.
+// If the lane is drained, a total of what it has settled. What has ended is read first and never
+// overtakes what has begun, so if the two agree, they agreed when it was read.
 std::optional<std::uint64_t> drained_at(LaneState& lane, Leftover allowed) noexcept {
   const Quiescence& quiescence = lane.quiescence();
+  const std::uint64_t work = allowed == Leftover::nothing ? quiescence.work_ended() : 0;
   const std::uint64_t settled = quiescence.settled();
   // A permit that this misses was granted after `settled` was read, so the queue is ahead.
   const std::int64_t held = quiescence.held_by_permits();
@@ -19,7 +20,9 @@ std::optional<std::uint64_t> drained_at(LaneState& lane, Leftover allowed) noexc
     return std::nullopt;
   }
   if (settled == lane.queue().accepted_weight()) {
-    return allowed != Leftover::nothing || held == 0 ? std::optional(settled) : std::nullopt;
+    const bool is_drained =
+        allowed != Leftover::nothing || (held == 0 && work == quiescence.work_begun());
+    return is_drained ? std::optional(settled + work) : std::nullopt;
   }
   if (allowed != Leftover::held_permits_and_pending || held <= 0) {
     return std::nullopt;

@@ -195,6 +195,7 @@ void Core::stop_threads() noexcept {
 void Core::join_threads() noexcept {
   begin_stopping_threads();
   threads_.join();
+  io_loops_.stop();
   timers().stop();
   timer_thread_.reset();
   callback_pool().stop();

@@ -20,6 +20,8 @@ class CurrentTask {
   ~CurrentTask() { top = outer_; }
 
   static LaneState* lane() noexcept { return top != nullptr ? top->lane_ : nullptr; }
+  /// Null unless the innermost scope takes up a worker.
+  static Worker* worker() noexcept { return top != nullptr ? top->worker_ : nullptr; }
 
   /// False on a thread that is working for another lane, which `lane`'s user code must not hold up.
   static bool may_run_code_of(const LaneState& lane) noexcept {

@@ -31,6 +31,16 @@ class Quiescence {
     notify();
     return (before & closed) != 0;
   }
+  /// Work that may yet hand the lane a continuation, such as an Asio operation. Only `drain` waits
+  /// for it.
+  void begin_work() noexcept { work_begun_.fetch_add(1); }
+  void end_work() noexcept {
+    work_ended_.fetch_add(1);
+    notify();
+  }
+  [[nodiscard]] std::uint64_t work_begun() const noexcept { return work_begun_.load(); }
+  [[nodiscard]] std::uint64_t work_ended() const noexcept { return work_ended_.load(); }
+
   /// When nothing refers to the executor. Gives the weight that permits still hold.
   std::int64_t close() noexcept { return outstanding(returned_.fetch_or(closed)); }
 
@@ -68,6 +78,8 @@ class Quiescence {
   alignas(cache_line) Atomic<std::uint64_t> granted_;
   alignas(cache_line) Atomic<std::uint64_t> returned_;  // | weight: 63 bits | closed: 1 bit |
   Atomic<std::uint64_t> tasks_;
+  Atomic<std::uint64_t> work_begun_;
+  Atomic<std::uint64_t> work_ended_;
 };
 
 }  // namespace bulkhead::detail

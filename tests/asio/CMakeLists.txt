@@ -2,7 +2,7 @@ if(NOT TARGET bulkhead::asio)
   return()
 endif()
 
-set(sources delivery_test.cpp operation_test.cpp token_test.cpp
+set(sources delivery_test.cpp executor_test.cpp operation_test.cpp token_test.cpp
   ../completion_queue/stalled_sender.cpp)
 
 find_package(Asio QUIET)

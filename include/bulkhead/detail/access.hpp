@@ -11,6 +11,11 @@ struct Access {
     return T(std::forward<Arguments>(arguments)...);
   }
 
+  template <class Lane>
+  static auto* state_of(const Lane& lane) noexcept {
+    return lane.lane_;
+  }
+
   template <class Future>
   static auto origin_of(const Future& future) noexcept {
     return future.origin_;

@@ -249,5 +249,14 @@ auto initiate_acquire(Token&& token, Target&& lane, MaybeOptions... options) {
   return initiate<Permit>(std::forward<Token>(token), std::move(submit), std::move(options)...);
 }
 
+template <class Token, class R>
+auto initiate_get(Token&& token, Future<R> future) {
+  static_cast<void>(state_of(future));  // Throws here, and not half way, if it is not valid.
+  auto submit = [future = std::move(future)](const auto&... /*options*/) mutable {
+    return std::move(future);
+  };
+  return initiate<R>(std::forward<Token>(token), std::move(submit));
+}
+
 }  // namespace BULKHEAD_ASIO_LIBRARY
 }  // namespace bulkhead::detail
