@@ -8,8 +8,9 @@ bulkhead_need_package(CURL 7.62)
 add_library(bulkhead_commands STATIC
   advise/advice.cpp advise/changes.cpp advise/command.cpp advise/observe_server.cpp advise/sizing.cpp
   io/http.cpp io/input.cpp io/json.cpp io/output.cpp
-  load/command.cpp load/observe_trace.cpp load/plot.cpp load/report.cpp load/runner.cpp
-  load/scenario.cpp load/summary.cpp load/tables.cpp load/trace.cpp
+  load/command.cpp load/dependency.cpp load/observe_trace.cpp load/plot.cpp load/report.cpp
+  load/runner.cpp load/scenario.cpp load/setup.cpp load/simulated_backend.cpp load/summary.cpp
+  load/tables.cpp load/threaded_backend.cpp load/trace.cpp
   metrics/buckets.cpp metrics/exposition.cpp metrics/interval.cpp metrics/scrape.cpp
   text/format.cpp text/table.cpp
   top/command.cpp top/screen.cpp top/view.cpp)

@@ -14,6 +14,7 @@ struct LoadArguments {
   std::string report;
   std::string save;
   bool no_compare = false;
+  bool simulate = false;
   bool json = false;
 };
 void load_command(const LoadArguments& arguments);

@@ -42,12 +42,13 @@ CLI::Option* add_text(CLI::App& command, const std::string& flags, const std::st
 }
 
 CLI::App* add_load(CLI::App& app, LoadArguments& load) {
-  CLI::App& command = *app.add_subcommand("load", "Run a workload on a real executor");
+  CLI::App& command = *app.add_subcommand("load", "Run a workload on an executor");
   add_text(command, "scenario", "FILE", load.scenario, "Lanes and tenants, in TOML")->required();
   add_text(command, "--config", "FILE", load.config, "Use these lanes instead of the scenario's");
   add_text(command, "--report", "FILE", load.report, "Write an HTML page with plots");
   add_text(command, "--save", "FILE", load.save, "Write the result, for `bulkhead advise`");
   command.add_flag("--no-compare", load.no_compare, "Skip the runs that it is compared with");
+  command.add_flag("--simulate", load.simulate, "Run in simulated time, as fast as it can");
   return &command;
 }
 

@@ -7,6 +7,7 @@
 #include <nlohmann/json.hpp>
 
 #include <climits>
+#include <set>
 #include <stdexcept>
 #include <type_traits>
 
@@ -27,9 +28,20 @@ std::string cause_of(const Json::exception& error) {
   return std::string(message.substr(start, message.find(';') - start));
 }
 
+/// Results from earlier releases lack these fields, which then keep their default values.
+bool is_optional_field(std::string_view name) {
+  static const std::set<std::string_view> names{
+      "goodput_per_second", "has_goals",     "is_simulated",    "limit",
+      "refused_by",         "tenant_labels", "tenant_timelines"};
+  return names.contains(name);
+}
+
 /// nlohmann converts numbers with a plain cast, so this checks their range first.
 template <class T>
 void read_field(const Json& object, const char* name, T& field) {
+  if (!object.contains(name) && is_optional_field(name)) {
+    return;
+  }
   try {
     const Json& value = object.at(name);
     if constexpr (std::is_arithmetic_v<T> && !std::is_same_v<T, bool>) {
@@ -129,11 +141,13 @@ void check_weights(const Observation& observation) {
     NLOHMANN_JSON_EXPAND(NLOHMANN_JSON_PASTE(BULKHEAD_READ_FIELD, __VA_ARGS__))  \
   }
 
+BULKHEAD_STORED_TYPE(Refusals, reason, count)
 BULKHEAD_STORED_TYPE(Outcomes, name, offered, completed, refused, dropped, timed_out, per_second,
-                     p50_seconds, p99_seconds)
-BULKHEAD_STORED_TYPE(Timeline, lane, p99_seconds, queue_depth, refusals_per_second)
+                     p50_seconds, p99_seconds, goodput_per_second, refused_by)
+BULKHEAD_STORED_TYPE(Timeline, lane, p99_seconds, queue_depth, refusals_per_second,
+                     goodput_per_second, limit)
 BULKHEAD_STORED_TYPE(Run, name, threads, busy_threads, generator_lag_p99_seconds, total, lanes,
-                     tenants, timelines)
+                     tenants, timelines, tenant_timelines)
 BULKHEAD_STORED_TYPE(Size, max_concurrency, workers, queue_capacity)
 BULKHEAD_STORED_TYPE(Traffic, tasks, run_seconds, cpu_seconds, weight, heaviest_weight,
                      max_wait_seconds)
@@ -141,7 +155,8 @@ BULKHEAD_STORED_TYPE(LaneLoad, name, is_partition, is_folded, is_halted, size, t
                      expired, too_heavy, peak_slots, peak_backlog, oldest_running_seconds, hot_key,
                      hot_key_traffic)
 BULKHEAD_STORED_TYPE(Observation, executor, seconds, cpus, partitions, shared_workers, lanes)
-BULKHEAD_STORED_TYPE(LoadResult, title, configuration, tenant_lanes, runs, observation)
+BULKHEAD_STORED_TYPE(LoadResult, title, configuration, tenant_lanes, runs, observation,
+                     tenant_labels, has_goals, is_simulated)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LaneView, executor, lane, state, slots_in_use, max_concurrency,
                                    pending, queue_capacity, completed_per_second,
                                    refused_per_second, dropped_per_second, failed_per_second,

@@ -40,9 +40,9 @@ class ProgressDisplay {
   std::string current_run_;
 };
 
-LoadResult run_with_progress(const Scenario& scenario) {
+LoadResult run_with_progress(const Scenario& scenario, RunMode mode) {
   ProgressDisplay display;
-  return run_scenario(scenario,
+  return run_scenario(scenario, mode,
                       [&](std::string_view run, double done) { display.show(run, done); });
 }
 
@@ -60,7 +60,8 @@ void load_command(const LoadArguments& arguments) {
   }
   check_outputs({arguments.save, arguments.report}, {arguments.scenario, arguments.config});
 
-  const LoadResult result = run_with_progress(scenario);
+  const LoadResult result =
+      run_with_progress(scenario, arguments.simulate ? RunMode::simulated : RunMode::real_time);
   std::vector<OutputFile> files;
   if (!arguments.save.empty()) {
     files.push_back({arguments.save, json_text(result)});

@@ -5,6 +5,7 @@
 
 #include <map>
 #include <queue>
+#include <string_view>
 
 namespace bulkhead::cli {
 namespace {
@@ -60,6 +61,10 @@ double peak_backlog(const Records& records, const Scenario& scenario, int slots)
   return waiting.peak();
 }
 
+bool lacked_room(Reason reason) {
+  return reason == Reason::queue_full || reason == Reason::key_full || reason == Reason::overloaded;
+}
+
 LaneLoad load_of(const Records& records, const Scenario& scenario, const LanePlan& lane) {
   LaneLoad load{.name = lane.name,
                 .is_partition = lane.is_partition,
@@ -67,10 +72,10 @@ LaneLoad load_of(const Records& records, const Scenario& scenario, const LanePla
                 .traffic = traffic_of(records, scenario, lane),
                 .peak_backlog = peak_backlog(records, scenario, lane.size.max_concurrency)};
   StepFunction slots;
-  std::map<std::uint32_t, Records> by_tenant;
+  std::map<std::string_view, Records> by_key;
   for (const Record* record : records) {
-    by_tenant[record->tenant].push_back(record);
-    load.refused += record->reason == Reason::queue_full ? 1 : 0;
+    by_key[scenario.tenants[record->tenant].key].push_back(record);
+    load.refused += lacked_room(record->reason) ? 1 : 0;
     load.expired += record->reason == Reason::expired ? 1 : 0;
     load.too_heavy += record->reason == Reason::bad_weight ? 1 : 0;
     if (record->started()) {
@@ -78,10 +83,10 @@ LaneLoad load_of(const Records& records, const Scenario& scenario, const LanePla
     }
   }
   load.peak_slots = slots.peak();
-  for (const auto& [tenant, own] : by_tenant) {
+  for (const auto& [key, own] : by_key) {
     const Traffic traffic = traffic_of(own, scenario, lane);
     if (traffic.slot_seconds() > load.hot_key_traffic.slot_seconds()) {
-      load.hot_key = scenario.tenants[tenant].name;
+      load.hot_key = key;
       load.hot_key_traffic = traffic;
     }
   }

@@ -20,7 +20,8 @@ constexpr std::string_view page_head = R"(<!DOCTYPE html>
 :root { color-scheme: light dark; --faint: #8884; }
 body { font: 15px/1.45 system-ui, sans-serif; max-width: 1100px; margin: 2em auto; padding: 0 1em; }
 h1 { font-size: 1.5em; overflow-wrap: anywhere; }
-h2 { font-size: 1.15em; margin: 1.5em 0 0.2em; }
+h2 { font-size: 1.3em; margin: 1.5em 0 0.2em; }
+h3 { font-size: 1.05em; margin: 1.2em 0 0.2em; }
 p { margin: 0.2em 0; }
 small { font-weight: normal; opacity: 0.75; }
 .plots { display: grid; grid-template-columns: repeat(auto-fit, minmax(300px, 1fr)); gap: 0 1em; }
@@ -53,38 +54,50 @@ constexpr std::array measures{
             Axis::logarithmic},
     Measure{"Queue depth", "the most tasks waiting to start", &Timeline::queue_depth, Axis::linear},
     Measure{"Refusals", "tasks a second", &Timeline::refusals_per_second, Axis::linear},
+    Measure{"Goodput", "tasks a second that completed in time", &Timeline::goodput_per_second,
+            Axis::linear},
+    Measure{"Limit", "the slots that the lane gives out", &Timeline::limit, Axis::linear},
 };
 
-std::string legend(const Run& run) {
+using TimelinesOf = std::vector<Timeline> Run::*;
+
+std::string legend(const std::vector<Timeline>& timelines, std::size_t total) {
   std::string html = "<div class='legend'>";
-  for (std::size_t index = 0; index < run.timelines.size(); ++index) {
+  for (std::size_t index = 0; index < timelines.size(); ++index) {
     html += fmt::format("<span class='c{}'>{}</span>", index,
-                        html_escaped(short_name(run.timelines[index].lane)));
+                        html_escaped(short_name(timelines[index].lane)));
   }
-  if (run.timelines.size() < run.lanes.size()) {
-    html += fmt::format("<small>the worst {} of {} lanes</small>", run.timelines.size(),
-                        run.lanes.size());
+  if (timelines.size() < total) {
+    html += fmt::format("<small>the worst {} of {}</small>", timelines.size(), total);
   }
   return html + "</div>\n";
 }
 
-std::string plots(const LoadResult& result, const Measure& measure) {
+/// One plot for each run that has the measure, all on one scale.
+std::string plots(const LoadResult& result, TimelinesOf timelines_of, const Measure& measure) {
   std::vector<double> every_value;
   for (const Run& run : result.runs) {
-    for (const Timeline& timeline : run.timelines) {
+    for (const Timeline& timeline : run.*timelines_of) {
       const std::vector<double>& values = timeline.*measure.values;
       every_value.insert(every_value.end(), values.begin(), values.end());
     }
   }
+  if (every_value.empty()) {
+    return "";
+  }
   const Axis axis = measure.axis_for(every_value);
 
-  std::string html = fmt::format("<h2>{} <small>{}</small></h2>\n<div class='plots'>\n",
+  std::string html = fmt::format("<h3>{} <small>{}</small></h3>\n<div class='plots'>\n",
                                  measure.title, measure.note);
   for (const Run& run : result.runs) {
     std::vector<PlotLine> lines;
-    lines.reserve(run.timelines.size());
-    for (const Timeline& timeline : run.timelines) {
-      lines.push_back({short_name(timeline.lane), timeline.*measure.values});
+    for (const Timeline& timeline : run.*timelines_of) {
+      if (!(timeline.*measure.values).empty()) {
+        lines.push_back({short_name(timeline.lane), timeline.*measure.values});
+      }
+    }
+    if (lines.empty()) {
+      continue;
     }
     const std::string description = fmt::format("{} over time: {}", measure.title, run.name);
     html +=
@@ -92,6 +105,18 @@ std::string plots(const LoadResult& result, const Measure& measure) {
                     svg_plot(description, lines, axis, result.observation.seconds));
   }
   return html + "</div>\n";
+}
+
+std::string plot_section(const LoadResult& result, TimelinesOf timelines_of, std::size_t total) {
+  std::string html = "<section>\n" + legend(result.runs.front().*timelines_of, total);
+  for (const Measure& measure : measures) {
+    html += plots(result, timelines_of, measure);
+  }
+  return html + "</section>\n";
+}
+
+std::string scrolling(const Table& table) {
+  return fmt::format("<div class='scroll'>{}</div>\n", html_table(table));
 }
 
 }  // namespace
@@ -103,19 +128,18 @@ std::string html_report(const LoadResult& result) {
   for (const std::string& sentence : summary_sentences(result)) {
     html += fmt::format("<p>{}</p>\n", html_escaped(sentence));
   }
-  html += "<section>\n" + legend(result.runs.front());
-  for (const Measure& measure : measures) {
-    html += plots(result, measure);
+  const Run& own = result.runs.front();
+  html += "<h2>Tenants</h2>\n" + scrolling(tenant_table(result, most_rows));
+  if (const Table refusals = refusal_table(result, most_rows); !refusals.rows.empty()) {
+    html += "<h3>Refusals by reason</h3>\n" + scrolling(refusals);
   }
-  return html + fmt::format(
-                    "</section>\n"
-                    "<h2>Lanes <small>on a shared pool, the tasks that the lane would have had"
-                    "</small></h2>\n<div class='scroll'>{}</div>\n"
-                    "<h2>Tenants</h2>\n<div class='scroll'>{}</div>\n"
-                    "<h2>Configuration</h2>\n<pre>{}</pre>\n</html>\n",
-                    html_table(lane_table(result, most_rows)),
-                    html_table(tenant_table(result, most_rows)),
-                    html_escaped(result.configuration));
+  html += plot_section(result, &Run::tenant_timelines, own.tenants.size());
+  html +=
+      "<h2>Lanes <small>on a shared pool, the tasks that the lane would have had</small></h2>\n";
+  html += scrolling(lane_table(result, most_rows));
+  html += plot_section(result, &Run::timelines, own.lanes.size());
+  return html + fmt::format("<h2>Configuration</h2>\n<pre>{}</pre>\n</html>\n",
+                            html_escaped(result.configuration));
 }
 
 }  // namespace bulkhead::cli

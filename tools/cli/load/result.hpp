@@ -9,6 +9,11 @@
 // What `bulkhead load` found. The fields are those of its JSON.
 namespace bulkhead::cli {
 
+struct Refusals {
+  std::string reason{};  ///< As `to_string(Reason)` gives it.
+  std::uint64_t count = 0;
+};
+
 /// The outcomes of the tasks of a lane or a tenant.
 struct Outcomes {
   std::string name{};
@@ -21,14 +26,18 @@ struct Outcomes {
   /// The latency of the completed tasks, from their intended arrival.
   double p50_seconds = 0;
   double p99_seconds = 0;
+  double goodput_per_second = 0;       ///< As `per_second`, without those that missed their goal.
+  std::vector<Refusals> refused_by{};  ///< Only the reasons that occurred.
 };
 
-/// A lane over equal steps of the scenario's duration.
+/// A lane or a tenant over equal steps of the scenario's duration.
 struct Timeline {
-  std::string lane{};
+  std::string lane{};                 ///< The name of the lane or the tenant.
   std::vector<double> p99_seconds{};  ///< By arrival. 0 where none completed.
   std::vector<double> queue_depth{};  ///< The highest in the step.
   std::vector<double> refusals_per_second{};
+  std::vector<double> goodput_per_second{};  ///< By the time of completion.
+  std::vector<double> limit{};               ///< Empty unless some lane finds its own limit.
 };
 
 /// The load on one executor. All runs list the same lanes and tenants, in the same order.
@@ -40,7 +49,8 @@ struct Run {
   Outcomes total{};
   std::vector<Outcomes> lanes{};
   std::vector<Outcomes> tenants{};
-  std::vector<Timeline> timelines{};  ///< Only for the worst few lanes.
+  std::vector<Timeline> timelines{};         ///< Only for the worst few lanes.
+  std::vector<Timeline> tenant_timelines{};  ///< Only for the worst few tenants.
 };
 
 struct LoadResult {
@@ -49,6 +59,9 @@ struct LoadResult {
   std::vector<std::string> tenant_lanes{};
   std::vector<Run> runs{};  ///< The scenario's own executor is first.
   Observation observation{};
+  std::vector<std::string> tenant_labels{};  ///< Empty if no tenant has a label.
+  bool has_goals = false;                    ///< Some tenant has a latency goal or a deadline.
+  bool is_simulated = false;
 };
 
 /// The indices, in order, of the at most `limit` rows that fared worst.

@@ -13,8 +13,7 @@
 namespace bulkhead::cli {
 namespace {
 
-constexpr std::size_t timeline_steps = 50;
-constexpr std::size_t timeline_lanes = 8;  // A plot has this many colours.
+constexpr std::size_t most_timelines = 8;  // A plot has this many colours.
 
 /// By nearest rank. 0 if there are no values.
 double quantile(std::vector<double>& values, double q) {
@@ -29,34 +28,63 @@ double quantile(std::vector<double>& values, double q) {
 bool completed(const Record& record) { return record.reason == Reason::none; }
 double latency(const Record& record) { return in_seconds(record.end - record.arrival); }
 
-Outcomes outcomes_of(std::string name, const Records& records, Time duration) {
+/// A task that missed its deadline has not completed, so only the goal is left to check.
+bool is_goodput(const Record& record, const Scenario& scenario) {
+  return completed(record) && record.end <= scenario.duration &&
+         record.end - record.arrival <=
+             scenario.tenants[record.tenant].latency_goal.value_or(Time::max());
+}
+
+std::vector<Refusals> listed(const ReasonCounts& refused) {
+  std::vector<Refusals> list;
+  for (std::size_t index = 0; index < reason_count; ++index) {
+    if (const auto reason = static_cast<Reason>(index); refused[reason] != 0) {
+      list.push_back({std::string(to_string(reason)), refused[reason]});
+    }
+  }
+  return list;
+}
+
+Outcomes outcomes_of(std::string name, const Records& records, const Scenario& scenario) {
+  const Time duration = scenario.duration;
   Outcomes outcomes{.name = std::move(name), .offered = records.size()};
   std::vector<double> latencies;
   double in_time = 0;
+  double good = 0;
+  ReasonCounts refused;
   for (const Record* record : records) {
     if (completed(*record)) {
       latencies.push_back(latency(*record));
       in_time += record->end <= duration ? 1 : 0;
+      good += is_goodput(*record, scenario) ? 1 : 0;
     } else if (!record->accepted) {
       ++outcomes.refused;
+      ++refused[record->reason];
     } else {
       ++(record->reason == Reason::timed_out ? outcomes.timed_out : outcomes.dropped);
     }
   }
   outcomes.completed = latencies.size();
   outcomes.per_second = in_time / in_seconds(duration);
+  outcomes.goodput_per_second = good / in_seconds(duration);
+  outcomes.refused_by = listed(refused);
   outcomes.p50_seconds = quantile(latencies, 0.5);
   outcomes.p99_seconds = quantile(latencies, 0.99);
   return outcomes;
 }
 
-Timeline timeline_of(const std::string& lane, const Records& records, Time duration) {
-  const Time step = duration / static_cast<Time::rep>(timeline_steps);
-  Timeline timeline{.lane = lane, .refusals_per_second = std::vector<double>(timeline_steps)};
+Timeline timeline_of(const std::string& name, const Records& records, const Scenario& scenario) {
+  const Time step = scenario.duration / static_cast<Time::rep>(timeline_steps);
+  const auto step_of = [step](Time time) {
+    return std::min(static_cast<std::size_t>(time / step), timeline_steps - 1);
+  };
+  Timeline timeline{.lane = name,
+                    .refusals_per_second = std::vector<double>(timeline_steps),
+                    .goodput_per_second = std::vector<double>(timeline_steps)};
   std::vector<std::vector<double>> latencies(timeline_steps);
   StepFunction waiting;
   for (const Record* record : records) {
-    const auto at = std::min(static_cast<std::size_t>(record->arrival / step), timeline_steps - 1);
+    const std::size_t at = step_of(record->arrival);
     if (!record->accepted) {
       timeline.refusals_per_second[at] += 1 / in_seconds(step);
       continue;
@@ -64,6 +92,9 @@ Timeline timeline_of(const std::string& lane, const Records& records, Time durat
     waiting.add_span(record->arrival, record->started() ? record->start : record->end);
     if (completed(*record)) {
       latencies[at].push_back(latency(*record));
+    }
+    if (is_goodput(*record, scenario)) {
+      timeline.goodput_per_second[step_of(record->end)] += 1 / in_seconds(step);
     }
   }
   for (std::vector<double>& values : latencies) {
@@ -98,6 +129,10 @@ std::vector<std::size_t> worst_rows(const std::vector<Outcomes>& rows, std::size
   return indices;
 }
 
+std::string_view own_run_name(const std::vector<LanePlan>& lanes) {
+  return std::ranges::all_of(lanes, &LanePlan::is_fair) ? "fair lanes" : "lanes";
+}
+
 int thread_count(const Scenario& scenario, const std::vector<LanePlan>& lanes) {
   int threads = scenario.options.shared_workers;
   for (const LanePlan& lane : lanes) {
@@ -114,12 +149,19 @@ LoadResult summarize(const Scenario& scenario, const std::vector<LanePlan>& lane
   for (const Records& records : split_by(trace, &Record::tenant, scenario.tenants.size())) {
     result.tenant_lanes.push_back(lanes_taken(records, lanes));
   }
-  add_run(result, own_run, scenario, lanes, trace);
+  const bool has_labels = std::ranges::any_of(
+      scenario.tenants, [](const Tenant& tenant) { return !tenant.label.empty(); });
+  for (const Tenant& tenant : scenario.tenants) {
+    result.has_goals = result.has_goals || tenant.latency_goal || tenant.deadline;
+    if (has_labels) {
+      result.tenant_labels.push_back(tenant.label);
+    }
+  }
   return result;
 }
 
 void add_run(LoadResult& result, std::string_view name, const Scenario& scenario,
-             const std::vector<LanePlan>& lanes, const Trace& trace) {
+             const std::vector<LanePlan>& lanes, const Trace& trace, const LimitHistory& limits) {
   const Time duration = scenario.duration;
   Run& run = result.runs.emplace_back();
   run.name = name;
@@ -133,19 +175,27 @@ void add_run(LoadResult& result, std::string_view name, const Scenario& scenario
     const Time busy = std::min(record.end, duration) - std::min(record.start, duration);
     run.busy_threads += record.started() ? in_seconds(busy) / in_seconds(duration) : 0;
   }
-  run.total = outcomes_of("all", all, duration);
+  run.total = outcomes_of("all", all, scenario);
   run.generator_lag_p99_seconds = quantile(lags, 0.99);
 
-  for (const Records& records : split_by(trace, &Record::tenant, scenario.tenants.size())) {
+  const std::vector<Records> by_tenant = split_by(trace, &Record::tenant, scenario.tenants.size());
+  for (const Records& records : by_tenant) {
     run.tenants.push_back(
-        outcomes_of(scenario.tenants[run.tenants.size()].name, records, duration));
+        outcomes_of(scenario.tenants[run.tenants.size()].name, records, scenario));
   }
   const std::vector<Records> by_lane = split_by(trace, &Record::lane, lanes.size());
   for (const Records& records : by_lane) {
-    run.lanes.push_back(outcomes_of(lanes[run.lanes.size()].name, records, duration));
+    run.lanes.push_back(outcomes_of(lanes[run.lanes.size()].name, records, scenario));
   }
-  for (const std::size_t lane : worst_rows(result.runs.front().lanes, timeline_lanes)) {
-    run.timelines.push_back(timeline_of(lanes[lane].name, by_lane[lane], duration));
+  for (const std::size_t lane : worst_rows(result.runs.front().lanes, most_timelines)) {
+    run.timelines.push_back(timeline_of(lanes[lane].name, by_lane[lane], scenario));
+    if (!limits.empty()) {
+      run.timelines.back().limit = limits[lane];
+    }
+  }
+  for (const std::size_t tenant : worst_rows(result.runs.front().tenants, most_timelines)) {
+    run.tenant_timelines.push_back(
+        timeline_of(scenario.tenants[tenant].name, by_tenant[tenant], scenario));
   }
 }
 

@@ -13,6 +13,9 @@ namespace bulkhead::cli {
 Table lane_table(const LoadResult& result, std::size_t limit);
 Table tenant_table(const LoadResult& result, std::size_t limit);
 
+/// Refusals by reason, for the tenants that had any other reason than `queue_full`.
+Table refusal_table(const LoadResult& result, std::size_t limit);
+
 /// One sentence about the load as a whole, and then one for each run.
 std::vector<std::string> summary_sentences(const LoadResult& result);
 

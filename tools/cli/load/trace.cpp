@@ -34,7 +34,8 @@ std::vector<LanePlan> plans_of(const Stats& stats) {
   plans.reserve(stats.lanes.size());
   for (const LaneStats& lane : stats.lanes) {
     plans.push_back({lane.name, plans.size() < stats.partitions, size_of(lane),
-                     lane.max_wait > Time(0) ? std::optional(lane.max_wait) : std::nullopt});
+                     lane.max_wait > Time(0) ? std::optional(lane.max_wait) : std::nullopt,
+                     lane.fair, lane.min_concurrency > 0});
   }
   return plans;
 }

@@ -31,6 +31,12 @@ struct Record {
 /// In order of arrival.
 using Trace = std::vector<Record>;
 
+/// A plot divides the scenario's duration into this many steps.
+inline constexpr std::size_t timeline_steps = 50;
+
+/// Each lane's `LaneStats::limit` in each step. Empty if a run did not sample them.
+using LimitHistory = std::vector<std::vector<double>>;
+
 /// The scenario's tasks, with their tenants and arrivals. The seed decides them.
 Trace plan_arrivals(const Scenario& scenario);
 
@@ -40,6 +46,8 @@ struct LanePlan {
   bool is_partition = false;
   Size size{};
   std::optional<Time> max_wait{};
+  bool is_fair = false;
+  bool is_adaptive = false;  ///< It finds its own limit.
 };
 
 std::vector<LanePlan> plans_of(const Stats& stats);
