@@ -14,6 +14,9 @@ constexpr Nanos burst_check_interval = 400 * microsecond;
 // A burst outlasts a worker's wait for a busy CPU.
 constexpr Nanos burst_length = 20 * millisecond;
 
+// More than a request fans out to.
+constexpr unsigned wakes_for_burst = 32;
+
 }  // namespace
 
 LaneWorkers::LaneWorkers(const LaneQueue& queue, std::size_t lane, int own, int spares,
@@ -30,6 +33,9 @@ LaneWorkers::LaneWorkers(const LaneQueue& queue, std::size_t lane, int own, int 
   if (idle_.exceeds_threshold()) {
     if (demand == Demand::fresh) {
       idle_.note_submitter();
+      if (IdleSet::wakes_in_a_row() >= wakes_for_burst && !keeps_submitter_waking_.load(relaxed)) {
+        keeps_submitter_waking_.store(true, relaxed);
+      }
     }
     if (!queue_.has_runnable() ||
         idle_.wake_one(is_single() || is_watched_.load()) != IdleSet::Outcome::none_will_look) {

@@ -81,6 +81,12 @@ class LaneWorkers {
   }
   /// Whether the watchdog is watching a burst, and has found it going well.
   [[nodiscard]] bool is_flat_out() const noexcept { return is_watched_.load(relaxed); }
+  /// Whether, since the last call, a submitter has done nothing but post and wake. Its burst then
+  /// builds no queue, because each worker gets through its one task during the wake-up.
+  bool has_kept_submitter_waking() noexcept {
+    return keeps_submitter_waking_.load(relaxed) &&
+           keeps_submitter_waking_.exchange(false, relaxed);
+  }
   void extend_burst(Nanos time) noexcept;
   void end_burst() noexcept { burst_until_.store(0, relaxed); }
 
@@ -93,6 +99,8 @@ class LaneWorkers {
   SharedPool* const shared_;
   const LaneQueue& queue_;
   Atomic<bool> is_watched_;  // Written by the watchdog, which then answers for stranded tasks.
+
+  Atomic<bool> keeps_submitter_waking_;
 
   alignas(cache_line) const std::size_t lane_;
   const int own_;

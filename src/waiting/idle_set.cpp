@@ -1,10 +1,29 @@
 #include "waiting/idle_set.hpp"
 
+#include <utility>
+
 namespace bulkhead::detail {
+namespace {
+
+// A server does more than this between two requests.
+constexpr Nanos back_to_back = microsecond;
+
+struct WakeHistory {
+  Nanos last_end = 0;
+  Nanos calls = 0;  // Of `wake_one`, since the last that woke a worker.
+  unsigned in_a_row = 0;
+};
+constinit thread_local WakeHistory wake_history;
+
+}  // namespace
+
+unsigned IdleSet::wakes_in_a_row() noexcept { return wake_history.in_a_row; }
 
 IdleSet::Outcome IdleSet::wake_one(bool trusts_for_ever) noexcept {
   // The workers in use gather at the low indices, so a large set need not be read to its end.
   constexpr int most_candidates = 16;
+  WakeHistory& history = wake_history;
+  ++history.calls;
   Slot* sleeper = nullptr;
   std::uint32_t sleepers_word = 0;
   const Slot* searcher = nullptr;
@@ -35,6 +54,10 @@ IdleSet::Outcome IdleSet::wake_one(bool trusts_for_ever) noexcept {
       return Outcome::none_will_look;
     }
     wake(*sleeper, sleepers_word, time);
+    history.in_a_row = time - history.last_end < back_to_back * std::exchange(history.calls, 0)
+                           ? history.in_a_row + 1
+                           : history.in_a_row / 2;
+    history.last_end = now();
     --candidates;
   }
   return candidates > 0 ? Outcome::one_will_look : Outcome::all_idle_will_look;

@@ -47,6 +47,10 @@ class IdleSet {
   /// wake-up.
   Outcome wake_one(bool trusts_for_ever) noexcept;
 
+  /// About how many wake-ups the calling thread has just made with nothing but posts in between, in
+  /// any sets.
+  static unsigned wakes_in_a_row() noexcept;
+
   /// Remembers the caller's CPU. A worker that spun there would keep the submitter from running.
   void note_submitter() noexcept {
     if (const int cpu = current_cpu(); cpu != submitter_cpu()) {

@@ -16,6 +16,8 @@ namespace {
 constexpr Nanos cost_of_parking = 6 * microsecond;
 // So many tiny tasks in a row show a burst. A server's queue is never that long and that cheap.
 constexpr std::size_t tasks_for_burst = 64;
+// A burst over many lanes leaves each of them short batches.
+constexpr std::size_t tasks_to_stay_in_burst = 4;
 
 class WorkerLoop {
  public:
@@ -111,10 +113,7 @@ class WorkerLoop {
 
   void wait_for_work() noexcept {
     const Nanos start = time_ = now();
-    if (home_ != nullptr && served_ >= tasks_for_burst && has_tiny_tasks()) {
-      home_->workers().extend_burst(start);
-    }
-    const bool is_in_burst = home_ != nullptr && home_->workers().is_in_burst(start);
+    const bool is_in_burst = home_ != nullptr && review_burst(start);
     hints_.note_idle(is_in_burst);
     if (sees_offer()) {
       help(start);
@@ -193,6 +192,22 @@ class WorkerLoop {
 
   // Bursts of tiny tasks.
 
+  // Says whether the lane is in one, after the batch that this worker has just run.
+  bool review_burst(Nanos time) noexcept {
+    LaneWorkers& workers = home_->workers();
+    const bool is_in_burst = workers.is_in_burst(time);
+    const bool was_long = served_ >= (is_in_burst ? tasks_to_stay_in_burst : tasks_for_burst);
+    if ((workers.has_kept_submitter_waking() || was_long) && has_tiny_tasks()) {
+      workers.extend_burst(time);
+      return true;
+    }
+    if (std::exchange(has_lost_slice_, false) && !was_long) {
+      workers.end_burst();  // Its last yield kept a few tasks waiting for long.
+      return false;
+    }
+    return is_in_burst;
+  }
+
   // Waits for more of a burst. It may share a CPU with its submitter, so it yields. False if it
   // should park.
   bool follow_burst() noexcept {
@@ -202,10 +217,7 @@ class WorkerLoop {
     if (home_->spec().cpu == CpuClass::background) {
       return false;  // A yield in `SCHED_IDLE` gives the CPU away for as long as others want it.
     }
-    if (std::exchange(has_lost_slice_, false) && served_ < tasks_for_burst) {
-      home_->workers().end_burst();
-      return false;
-    }
+    has_lost_slice_ = false;
     idle_.begin_search(index_, time_, false);
     hold_off();
     bool found = has_work();
