@@ -19,8 +19,8 @@ namespace bulkhead {
 
 /// How Linux schedules a lane's own workers. None needs a privilege.
 enum class CpuClass : std::uint8_t {
-  normal,  ///< Short scheduler slices while it keeps up. With a backlog it gives way between tasks.
-  latency,     ///< Always short slices (Linux 6.12 or later), and it never gives way.
+  normal,      ///< Short scheduler slices while it keeps up, and long ones with a lasting backlog.
+  latency,     ///< Always short slices (Linux 6.12 or later).
   background,  ///< `SCHED_IDLE`: runs on what other threads leave over.
 };
 

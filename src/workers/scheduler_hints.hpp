@@ -2,11 +2,9 @@
 
 #include "platform/clock.hpp"
 #include "platform/scheduling.hpp"
-#include "platform/sync.hpp"
 
 #include <bulkhead/options.hpp>
 
-#include <algorithm>
 #include <utility>
 
 namespace bulkhead::detail {
@@ -15,8 +13,8 @@ namespace bulkhead::detail {
 ///
 /// Linux lets a waking thread in at once only if its slice is shorter than the running one's, and
 /// otherwise often not before the next tick, some milliseconds later. So a `normal` worker that
-/// keeps up has short slices. One with a lasting backlog takes ordinary ones and offers its CPU
-/// between tasks. So does one in a burst, which would otherwise preempt its submitter for every
+/// keeps up has short slices, and one with a lasting backlog has long ones. Its share of the CPU
+/// stays the same. In a burst it has ordinary ones, or it would preempt its submitter for every
 /// task.
 class SchedulerHints {
  public:
@@ -28,53 +26,58 @@ class SchedulerHints {
   }
 
   /// The worker has run out of tasks.
-  void note_idle(bool is_in_burst) noexcept {
-    next_check_ = never;
-    yield_after_cpu_ = never;
-    use_short_slices(!is_in_burst);
-  }
-
-  /// Whether to `yield` now. `time` is when the last timed task ended: the others are too short to
-  /// matter.
-  bool should_yield(Nanos time) noexcept {
-    if (time == std::exchange(seen_, time) || cpu_ != CpuClass::normal) [[likely]] {
-      return false;
+  void note_idle(Nanos time, bool is_in_burst) noexcept {
+    if (cpu_ != CpuClass::normal) {
+      return;
     }
-    next_check_ = std::min(next_check_, time + between_yields);
-    if (time < next_check_) {
-      return false;
+    if (time - checked_at_ >=
+        lasting_backlog / 2) {  // So that little of earlier batches counts later.
+      check(time);
     }
-    // By CPU time, so that a lane that is behind only because it is starved gives nothing away.
-    const Nanos used = thread_cpu_time();
-    yield_after_cpu_ = std::min(yield_after_cpu_, used + lasting_backlog);
-    next_check_ = time + std::max<Nanos>(yield_after_cpu_ - used, 0);
-    return used >= yield_after_cpu_;
+    busy_ = 0;
+    note_busy(time);
+    use_slice(is_in_burst ? 0 : short_slice);
   }
+  void note_busy(Nanos time) noexcept { next_check_ = time + between_checks; }
 
-  void yield() noexcept {
-    use_short_slices(false);
-    yield_cpu();
-    yield_after_cpu_ = thread_cpu_time() + between_yields;
+  /// `time` is when the last timed task ended. The others are too short to matter.
+  void note_task(Nanos time) noexcept {
+    if (time >= next_check_ && cpu_ == CpuClass::normal) [[unlikely]] {
+      check(time);
+      if (busy_ >= lasting_backlog) {
+        use_slice(long_slice);
+      }
+    }
   }
 
  private:
+  // Several times the system's own, so that the host's threads get in at once too.
+  static constexpr Nanos long_slice = 20 * millisecond;
   // A quiet lane's own bursts are over by then.
   static constexpr Nanos lasting_backlog = 10 * millisecond;
-  // A yield may forfeit the rest of a slice, so more of them would cost the lane its share.
-  static constexpr Nanos between_yields = 750 * microsecond;
+  static constexpr Nanos between_checks = 750 * microsecond;
 
-  void use_short_slices(bool is_short) noexcept {
-    if (cpu_ == CpuClass::normal && has_slices_ && is_short != std::exchange(is_short_, is_short)) {
-      set_slice(is_short ? short_slice : 0);
+  // By CPU time, so that a lane that is behind only because it blocks or is starved loses nothing.
+  void check(Nanos time) noexcept {
+    const Nanos used = thread_cpu_time();
+    busy_ += used - std::exchange(used_, used);
+    checked_at_ = time;
+    note_busy(time);
+  }
+
+  void use_slice(Nanos slice) noexcept {
+    if (has_slices_ && slice != std::exchange(slice_, slice)) {
+      set_slice(slice);
     }
   }
 
   CpuClass cpu_;
   bool has_slices_;
-  bool is_short_ = true;
-  Nanos seen_ = 0;
-  Nanos next_check_ = never;
-  Nanos yield_after_cpu_ = never;
+  Nanos slice_ = short_slice;
+  Nanos next_check_ = 0;
+  Nanos checked_at_ = 0;
+  Nanos used_ = 0;  // Its CPU time at the last check.
+  Nanos busy_ = 0;  // Its CPU time since it was last idle.
 };
 
 }  // namespace bulkhead::detail

@@ -14,10 +14,11 @@ namespace {
 
 // The CPU time that parking and being woken cost a worker and its waker together.
 constexpr Nanos cost_of_parking = 6 * microsecond;
-// So many tiny tasks in a row show a burst. A server's queue is never that long and that cheap.
+// So many tiny tasks in one batch show a burst, if they came this close together. Without the
+// second test, the slices that a worker loses by yielding would build the batches that keep it
+// yielding.
 constexpr std::size_t tasks_for_burst = 64;
-// A burst over many lanes leaves each of them short batches.
-constexpr std::size_t tasks_to_stay_in_burst = 4;
+constexpr Nanos burst_gap = 10 * microsecond;
 
 class WorkerLoop {
  public:
@@ -52,19 +53,15 @@ class WorkerLoop {
     }
     const bool is_spare = worker_.index() >= home_->spec().workers;
     bool is_crowded = false;
-    bool yields = false;
     served_ = run_tasks(*home_, worker_, [&, is_spare](std::size_t /*count*/, bool contended) {
+      hints_.note_task(worker_.last_end());
       is_crowded = contended && has_tiny_tasks();
-      yields = hints_.should_yield(worker_.last_end());
-      return !is_crowded && !yields && (!is_spare || is_on_duty());
+      return !is_crowded && (!is_spare || is_on_duty());
     });
     if (is_crowded) {
       step_back();
-    } else if (yields && home_->queue().has_runnable()) {
-      workers.wake(Demand::backlog);
-      hints_.yield();
     }
-    return is_crowded || yields;
+    return is_crowded;
   }
 
   bool take_shared_turn() noexcept {
@@ -90,10 +87,7 @@ class WorkerLoop {
     lane.metrics().borrowed(time_ - start);
     lane.workers().wake(Demand::backlog);
     worker_.review_sampling(lane, time_);
-    if (hints_.should_yield(time_) && !pool.lanes().has_fresh_lane()) {
-      hints_.yield();
-      time_ = now();  // No lane is charged for it.
-    }
+    hints_.note_task(time_);
     return true;
   }
 
@@ -114,7 +108,7 @@ class WorkerLoop {
   void wait_for_work() noexcept {
     const Nanos start = time_ = now();
     const bool is_in_burst = home_ != nullptr && review_burst(start);
-    hints_.note_idle(is_in_burst);
+    hints_.note_idle(start, is_in_burst);
     if (sees_offer()) {
       help(start);
     } else if (!(is_in_burst ? follow_burst() : spin())) {
@@ -160,6 +154,7 @@ class WorkerLoop {
       spin_policy_.note_sleep(time_ - start + signalled_after);
     }
     time_ = now();
+    hints_.note_busy(time_);
     if (home_ != nullptr && has_slept) {
       home_->metrics().woken();
       worker_.review_sampling(*home_, time_);
@@ -195,17 +190,13 @@ class WorkerLoop {
   // Says whether the lane is in one, after the batch that this worker has just run.
   bool review_burst(Nanos time) noexcept {
     LaneWorkers& workers = home_->workers();
-    const bool is_in_burst = workers.is_in_burst(time);
-    const bool was_long = served_ >= (is_in_burst ? tasks_to_stay_in_burst : tasks_for_burst);
-    if ((workers.has_kept_submitter_waking() || was_long) && has_tiny_tasks()) {
+    const Nanos cycle = time - std::exchange(last_idle_, time);
+    const bool was_flooded =
+        served_ >= tasks_for_burst && cycle <= static_cast<Nanos>(served_) * burst_gap;
+    if ((workers.has_kept_submitter_waking() || was_flooded) && has_tiny_tasks()) {
       workers.extend_burst(time);
-      return true;
     }
-    if (std::exchange(has_lost_slice_, false) && !was_long) {
-      workers.end_burst();  // Its last yield kept a few tasks waiting for long.
-      return false;
-    }
-    return is_in_burst;
+    return workers.is_in_burst(time);
   }
 
   // Waits for more of a burst. It may share a CPU with its submitter, so it yields. False if it
@@ -217,7 +208,6 @@ class WorkerLoop {
     if (home_->spec().cpu == CpuClass::background) {
       return false;  // A yield in `SCHED_IDLE` gives the CPU away for as long as others want it.
     }
-    has_lost_slice_ = false;
     idle_.begin_search(index_, time_, false);
     hold_off();
     bool found = has_work();
@@ -225,7 +215,6 @@ class WorkerLoop {
       yield_cpu();
       const Nanos before = std::exchange(time_, now());
       budget -= std::min(time_ - before, empty_yield);
-      has_lost_slice_ = time_ - before > 10 * longest_spin;
     }
     idle_.leave(index_, false);
     return found;
@@ -262,7 +251,7 @@ class WorkerLoop {
     const std::int64_t tasks = positions_ahead(home_->queue().progress().head, head);
     if (tasks * LaneWorkers::tiny_task >= time_ - start) {
       home_->workers().extend_burst(time_);
-      hints_.note_idle(true);
+      hints_.note_idle(time_, true);
       park(time_, never);
     }
   }
@@ -282,7 +271,8 @@ class WorkerLoop {
     return home_ != nullptr && home_->workers().heaviest() > 1 && worker_.arena().sees_offer();
   }
   [[nodiscard]] bool has_tiny_tasks() const noexcept {
-    return worker_.last_run_time() < LaneWorkers::tiny_task;
+    // A timed task also pays for reading the clock, often with a cold cache.
+    return worker_.last_run_time() < 3 * LaneWorkers::tiny_task;
   }
 
   Runtime& runtime_;
@@ -293,9 +283,9 @@ class WorkerLoop {
   IdleSet& idle_;
   SchedulerHints hints_;
   SpinPolicy spin_policy_{cost_of_parking};
-  Nanos time_ = now();           // Its last reading of the clock.
-  std::size_t served_ = 0;       // Tasks in its last batch.
-  bool has_lost_slice_ = false;  // Its last yield gave the CPU away for long.
+  Nanos time_ = now();      // Its last reading of the clock.
+  std::size_t served_ = 0;  // Tasks in its last batch.
+  Nanos last_idle_ = 0;     // When it last ran out of tasks.
 };
 
 }  // namespace
