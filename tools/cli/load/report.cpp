@@ -18,7 +18,7 @@ constexpr std::string_view page_head = R"(<!DOCTYPE html>
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
 <style>
 :root { color-scheme: light dark; --faint: #8884; }
-body { font: 15px/1.45 system-ui, sans-serif; max-width: 1100px; margin: 2em auto; padding: 0 1em; }
+body { font: 15px/1.45 system-ui, sans-serif; max-width: 1300px; margin: 2em auto; padding: 0 1em; }
 h1 { font-size: 1.5em; overflow-wrap: anywhere; }
 h2 { font-size: 1.3em; margin: 1.5em 0 0.2em; }
 h3 { font-size: 1.05em; margin: 1.2em 0 0.2em; }
@@ -37,7 +37,7 @@ svg text { font-size: 12px; fill: currentColor; opacity: 0.75; }
 .c4 { --c: #e69f00; } .c5 { --c: #56b4e9; } .c6 { --c: #8a63d2; } .c7 { --c: #888; }
 .scroll, pre { overflow-x: auto; }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums; white-space: nowrap; }
-th, td { padding: 0.2em 0.8em; border-bottom: 1px solid var(--faint); }
+th, td { padding: 0.2em 0.6em; border-bottom: 1px solid var(--faint); }
 .text { text-align: left; } .figure { text-align: right; } .first { border-left: 1px solid var(--faint); }
 </style>
 )";
@@ -131,7 +131,9 @@ std::string html_report(const LoadResult& result) {
   const Run& own = result.runs.front();
   html += "<h2>Tenants</h2>\n" + scrolling(tenant_table(result, most_rows));
   if (const Table refusals = refusal_table(result, most_rows); !refusals.rows.empty()) {
-    html += "<h3>Refusals by reason</h3>\n" + scrolling(refusals);
+    html +=
+        "<h3>Refusals by reason <small>for tenants with any other than queue_full</small></h3>\n" +
+        scrolling(refusals);
   }
   html += plot_section(result, &Run::tenant_timelines, own.tenants.size());
   html +=

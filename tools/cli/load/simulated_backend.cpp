@@ -147,7 +147,9 @@ class SimulatedBackend final : public Backend {
     GrantedTask& task = event.mapped();
     if (task.stage == Stage::computing) {
       begin_blocking(std::move(task), event.key());
-    } else if (task.stage == Stage::blocking) {
+      return;
+    }
+    if (task.stage == Stage::blocking) {
       calls_.end(tenant_of(task));
       record_end(task, event.key(), Reason::none);
       free_worker(task);

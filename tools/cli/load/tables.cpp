@@ -57,6 +57,20 @@ std::vector<Loss> losses_to_show(const LoadResult& result) {
   return shown;
 }
 
+void add_figures(std::vector<std::string>& cells, const Outcomes& row,
+                 const std::vector<Loss>& shown, bool has_goals) {
+  cells.push_back(number_text(row.per_second));
+  if (has_goals) {
+    cells.push_back(number_text(row.goodput_per_second));
+  }
+  for (const Loss& loss : shown) {
+    cells.push_back(part_text(row.*loss.count, row));
+  }
+  for (const double latency : {row.p50_seconds, row.p99_seconds}) {
+    cells.push_back(row.completed == 0 ? "-" : time_text(latency));
+  }
+}
+
 Table outcome_table(const LoadResult& result, RowsOf rows_of, std::size_t limit) {
   const bool of_tenants = rows_of == &Run::tenants;
   const std::vector<Outcomes>& own = result.runs.front().*rows_of;
@@ -94,17 +108,7 @@ Table outcome_table(const LoadResult& result, RowsOf rows_of, std::size_t limit)
       cells.push_back(short_name(result.tenant_labels[index]));
     }
     for (const Run& run : result.runs) {
-      const Outcomes& row = (run.*rows_of)[index];
-      cells.push_back(number_text(row.per_second));
-      if (result.has_goals) {
-        cells.push_back(number_text(row.goodput_per_second));
-      }
-      for (const Loss& loss : shown) {
-        cells.push_back(part_text(row.*loss.count, row));
-      }
-      for (const double latency : {row.p50_seconds, row.p99_seconds}) {
-        cells.push_back(row.completed == 0 ? "-" : time_text(latency));
-      }
+      add_figures(cells, (run.*rows_of)[index], shown, result.has_goals);
     }
   }
   return table;
