@@ -29,6 +29,7 @@ set(bulkhead_sources
   lane/expiry.cpp
   lane/find_place.cpp
   lane/lane_state.cpp
+  lane/overload.cpp
   lane/permits.cpp
   lane/publish.cpp
   lane/run.cpp
@@ -48,6 +49,8 @@ set(bulkhead_sources
   metrics/histogram.cpp
   metrics/hot_keys.cpp
   metrics/lane_metrics.cpp
+  overload/limit_search.cpp
+  overload/wait_target.cpp
   parallel/arena.cpp
   parallel/arena_pool.cpp
   platform/cpus.cpp

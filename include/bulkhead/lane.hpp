@@ -90,7 +90,8 @@ class BULKHEAD_API Lane : public Submitter {
   [[nodiscard]] std::vector<KeyStats> keys() const;
 
   /// When there will be room, going by the recent drain rate. Zero if there is room now. If the
-  /// lane has stopped draining, how long it has been stuck, at most a minute.
+  /// lane has stopped draining, how long it has been stuck, at most a minute. It covers
+  /// `overloaded`, and the latest refusal as `key_full` or `over_budget`, so ask just after one.
   [[nodiscard]] std::chrono::nanoseconds retry_after() const noexcept;
 
  private:

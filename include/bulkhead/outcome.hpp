@@ -24,7 +24,8 @@ enum class Reason : std::uint8_t {
   threw,           ///< Failed: the body threw.
   would_deadlock,  ///< The call would wait for its own caller.
   cancelled,       ///< Its stop token was stopped before it started.
-  expired,         ///< Its `max_wait` or `deadline` passed before it started.
+  expired,         ///< Its `max_wait` or `deadline` passed before it started, or too little
+                   ///< of the `deadline` was left to finish in a lane that is overloaded.
   timed_out,       ///< Failed: its `timeout` or `deadline` passed while it ran.
   key_full,        ///< Refused: its key has as many tasks waiting in a fair lane as it may.
   bad_option,  ///< Refused: a `priority` or `strand` in a lane that is not fair, or a `try_` with a

@@ -4,11 +4,11 @@
 #include "lane/control.hpp"
 #include "lane/current_task.hpp"
 #include "lane/find_place.hpp"
+#include "lane/overload.hpp"
 #include "lane/permits.hpp"
 
 #include <bulkhead/lane.hpp>
 
-#include <algorithm>
 #include <stdexcept>
 
 namespace bulkhead {
@@ -132,12 +132,7 @@ std::vector<KeyStats> Lane::keys() const {
 }
 
 std::chrono::nanoseconds Lane::retry_after() const noexcept {
-  if (!is_full()) {
-    return {};
-  }
-  const auto excess =
-      std::max<std::int64_t>(static_cast<std::int64_t>(pending()) - queue_capacity(), 0);
-  return std::chrono::nanoseconds(lane_->metrics().time_to_free(excess + 1, lane_->clock().now()));
+  return std::chrono::nanoseconds(detail::time_until_room(*lane_));
 }
 
 std::optional<Lane> this_task::lane() noexcept {

@@ -2,6 +2,7 @@
 
 #include "lane/complete.hpp"
 #include "lane/control.hpp"
+#include "lane/overload.hpp"
 #include "lane/publish.hpp"
 #include "lane/wait_for_room.hpp"
 #include "locked/fair_order.hpp"
@@ -58,6 +59,21 @@ enum class Timing : std::uint8_t { undecided, timed, untimed };
     return metrics.submitted(weight, shift, submission.screened ? nullptr : submission.key);
   }
   return TaskHeader(weight);
+}
+
+// An overload controller that is at work needs every task timed, however fast they come.
+TaskHeader make_exact_header(const Submission& submission, ThreadContext& context) noexcept {
+  LaneState& lane = *submission.lane;
+  const bool is_watched =
+      lane.settings().target_wait() != never || lane.settings().finds_own_limit() ||
+      (options_of(submission).deadline && lane.overload().margins().is_active(lane.clock()));
+  if (!is_watched) [[likely]] {
+    return make_header(submission, weight_of(submission), context, Timing::undecided);
+  }
+  if (submission.key != nullptr && !submission.screened) {
+    lane.metrics().sample_key(*submission.key, lane.metrics().sample_shift());
+  }
+  return lane.metrics().submitted(weight_of(submission), 0, nullptr);
 }
 
 [[gnu::always_inline]] inline Admission accept(const Submission& submission,
@@ -213,7 +229,7 @@ bool keeps_key(const Submission& submission) noexcept {
 // A lane that has lowered its own limit raises it for a task that its options allow.
 bool raise_limit_for(LaneState& lane, int weight) noexcept {
   if (weight <= static_cast<int>(lane.queue().limits().slots) ||
-      weight > lane.settings().max_concurrency() || lane.settings().min_concurrency() == 0) {
+      weight > lane.settings().max_concurrency() || !lane.settings().finds_own_limit()) {
     return false;
   }
   EndedTasks granted(lane);
@@ -285,9 +301,17 @@ Reason check(Submission& submission) noexcept {
   }
   const TaskOptions& options = options_of(submission);
   const Request request = request_of(submission);
-  Reason reason = find_place(lane, request, submission.place).reason;
-  if (reason == Reason::bad_weight && raise_limit_for(lane, request.weight)) {
-    reason = find_place(lane, request, submission.place).reason;
+  Verdict verdict = find_place(lane, request, submission.place);
+  if (verdict.reason == Reason::bad_weight && raise_limit_for(lane, request.weight)) {
+    verdict = find_place(lane, request, submission.place);
+  }
+  Reason reason = verdict.reason;
+  // A delayed task will meet another queue than this one.
+  if (lane.settings().target_wait() != never && request.may_queue && !request.is_delayed &&
+      would_wait_too_long(lane, verdict) &&
+      (reason == Reason::none ||
+       (waits_for_room(submission) && is_lack_of_room(lane, request, reason)))) {
+    reason = Reason::overloaded;
   }
   if (submission.options == nullptr || reason == Reason::closed || reason == Reason::bad_weight) {
     return reason;
@@ -364,7 +388,7 @@ Admission commit(Submission& submission, Task& task, bool is_permit) {
   const std::shared_ptr<void> owner = may_lock ? lane.share() : nullptr;
 
   const HazardPointer hazard(&context, &lane.runtime());
-  make_header(submission, weight_of(submission), context, Timing::undecided).attach_to(entry);
+  make_exact_header(submission, context).attach_to(entry);
   Commit attempt(submission, entry);
   if (const Reason reason = attempt.run(); reason != Reason::none) {
     return refuse_routed(submission, reason, true);
@@ -381,6 +405,9 @@ Admission refuse_routed(const Submission& submission, Reason reason, bool is_key
   if (FairOrder* order = lane.settings().is_fair() ? lane.locked().fair_order() : nullptr) {
     KeyCounters& counters = order->counters();
     counters.count_refusal(counters.find(counters.hash(request_of(submission).key)));
+  }
+  if (reason == Reason::key_full || reason == Reason::over_budget) {
+    note_shortage(lane, request_of(submission), reason);
   }
   return lane.verdict(reason);
 }

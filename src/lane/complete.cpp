@@ -2,6 +2,7 @@
 
 #include "lane/current_task.hpp"
 #include "lane/inherited.hpp"
+#include "lane/overload.hpp"
 #include "memory/hazard_pointer.hpp"
 #include "parallel/context_scope.hpp"
 #include "results/promise.hpp"
@@ -186,6 +187,9 @@ void count_reported(LaneState& lane) noexcept {
 
 int end_task(LaneState& lane, Worker& worker, Task& task, int weight, Ending ending) noexcept {
   worker.end_task();
+  if (lane.settings().finds_own_limit() && ending.has_started) [[unlikely]] {
+    adapt_limit(lane, weight, ending.reason);
+  }
   if (ending.control != nullptr && ending.control->overran) [[unlikely]] {
     weight = count_overrun(lane, worker, *ending.control, weight);
   } else if (ending.has_started) [[likely]] {
@@ -223,6 +227,9 @@ int end_task(LaneState& lane, Worker& worker, Task& task, int weight, Ending end
 
 void end_overrun(LaneState& lane, Worker& worker, TaskControl& control, int weight) noexcept {
   worker.end_task();
+  if (lane.settings().finds_own_limit()) {
+    adapt_limit(lane, weight, Reason::timed_out);
+  }
   {
     EndedTasks granted(lane);
     free_slots(lane, count_overrun(lane, worker, control, weight), &control, granted);

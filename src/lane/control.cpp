@@ -19,6 +19,8 @@ void apply_options(LaneState& lane, const LaneLock& lock, const LiveOptions& opt
   lane.settings().set(options);
   lane.errors().set_slots(options.max_concurrency);
   lane.bytes().set_limit(options.max_bytes);
+  lane.overload().wait_target().set_target(options.target_wait);
+  lane.overload().expect_room_at(0);
   lock->configure(options.queue_capacity, options.is_fair, options.key_rules);
   const int slots = within_options(lane.settings(), static_cast<int>(limits.slots));
   limits.slots = slots;

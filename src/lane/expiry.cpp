@@ -1,6 +1,7 @@
 #include "lane/expiry.hpp"
 
 #include "lane/complete.hpp"
+#include "lane/overload.hpp"
 #include "lane/worker.hpp"
 
 #include <limits>
@@ -13,6 +14,12 @@ int time_out_permit(LaneState& lane, const LaneLock& lock, TaskControl& permit) 
   const int weight = TaskHeader::of(permit).weight();
   lane.metrics().note_peaks();
   lane.metrics().ended(weight, Reason::timed_out);
+  if (permit.budget_class != 0 && lane.clock().has_passed(permit.deadline)) {
+    lane.overload().note_end(permit, never, lane.clock().now());
+  }
+  if (lane.settings().finds_own_limit()) {
+    adapt_limit(lane, lock, weight, Reason::timed_out);
+  }
   lock->release_bytes(&permit);
   lock->free(weight, &permit);
   return weight;

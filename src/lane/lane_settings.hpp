@@ -39,6 +39,7 @@ class LaneSettings {
   }
   [[nodiscard]] Nanos target_wait() const noexcept { return target_wait_.load(relaxed); }
   [[nodiscard]] int min_concurrency() const noexcept { return min_concurrency_.load(relaxed); }
+  [[nodiscard]] bool finds_own_limit() const noexcept { return min_concurrency() != 0; }
 
   [[nodiscard]] LiveOptions get() const noexcept {
     return {max_concurrency(), queue_capacity(), max_wait(),        is_fair(),
@@ -55,7 +56,7 @@ class LaneSettings {
     min_concurrency_.store(options.min_concurrency, relaxed);
     max_bytes_.store(options.max_bytes, relaxed);
     has_plain_tasks_.store(!is_never_plain_ && options.max_wait == never && !options.is_fair &&
-                               options.target_wait == never,
+                               options.target_wait == never && options.min_concurrency == 0,
                            relaxed);
   }
 

@@ -20,7 +20,7 @@ LaneState::LaneState(Runtime& runtime, const LaneSpec& spec, LaneLimits limits,
       quiescence_(runtime.lane_settled()),
       metrics_(queue_, runtime.clock(), spec.most_slots),
       alarm_(runtime.timers()),
-      locked_(queue_, metrics_, bytes_, runtime.clock()) {}
+      locked_(queue_, metrics_, bytes_, overload_, runtime.clock()) {}
 
 std::shared_ptr<void> LaneState::make_owner() {
   struct alignas(cache_line) Reference {

@@ -7,6 +7,7 @@
 #include "locked/callback_queue.hpp"
 #include "locked/locked_queue.hpp"
 #include "metrics/lane_metrics.hpp"
+#include "overload/overload_control.hpp"
 #include "queue/lane_queue.hpp"
 #include "results/error_sink.hpp"
 #include "waiting/backoff.hpp"
@@ -58,6 +59,7 @@ class LaneState {
   CallbackQueue& callbacks() noexcept { return callbacks_; }
   Quiescence& quiescence() noexcept { return quiescence_; }
   LaneMetrics& metrics() noexcept { return metrics_; }
+  OverloadControl& overload() noexcept { return overload_; }
   ErrorSink& errors() noexcept { return *errors_; }
 
   /// The answer for a task of this lane, with the limit that explains it.
@@ -87,6 +89,7 @@ class LaneState {
   alignas(cache_line) ByteBudget bytes_;
   Quiescence quiescence_;
   LaneMetrics metrics_;
+  OverloadControl overload_;
   Alarm alarm_;
   LockedQueue locked_;
   CallbackQueue callbacks_;

@@ -3,6 +3,7 @@
 #include "lane/admit.hpp"
 #include "lane/complete.hpp"
 #include "lane/inherited.hpp"
+#include "lane/overload.hpp"
 #include "lane/publish.hpp"
 #include "memory/hazard_pointer.hpp"
 #include "results/promise.hpp"
@@ -134,6 +135,16 @@ bool grant_at_once(const Submission& queueing, PermitRequest& request) noexcept 
   }
 }
 
+void note_release(LaneState& lane, const LaneLock& lock, const TaskControl& permit,
+                  int weight) noexcept {
+  if (permit.budget_class != 0) {
+    lane.overload().note_end(permit, never, lane.clock().now());
+  }
+  if (lane.settings().finds_own_limit()) {
+    adapt_limit(lane, lock, weight, Reason::none);
+  }
+}
+
 // `grant` is a copy, because a callback may destroy the permit.
 [[gnu::noinline]] void release_under_lock(LaneState& lane, Grant grant) noexcept {
   EndedTasks granted(lane);
@@ -145,6 +156,7 @@ bool grant_at_once(const Submission& queueing, PermitRequest& request) noexcept 
       TimerWheel::cancel(*grant.control);
       if (holds_slots) {
         lane.metrics().ended(grant.weight, Reason::none);
+        note_release(lane, lock, *grant.control, grant.weight);
       }
     }
     if (holds_slots) {
@@ -217,6 +229,9 @@ void release(Grant& grant) noexcept {
   const int weight = grant.weight;
   lane.metrics().releasing_permit();
   if (grant.control == nullptr) [[likely]] {
+    if (lane.settings().finds_own_limit()) [[unlikely]] {
+      adapt_limit(lane, weight, Reason::none);
+    }
     lane.metrics().ended(weight, Reason::none);
     if (const auto next = lane.queue().free_permit(weight, grant.ticket);
         next != LaneQueue::Next::needs_lock) [[likely]] {

@@ -15,8 +15,14 @@ namespace {
                                                           Task& task, TaskHeader header,
                                                           const std::stop_token* token) noexcept {
   const Nanos start = header.timed() ? lane.metrics().started(header) : 0;
+  OverloadControl& overload = lane.overload();
+  const bool has_wait_target = header.timed() && lane.settings().target_wait() != never;
   if (header.timed()) {
     worker.activity().set_start(start);
+  }
+  if (has_wait_target) {
+    overload.wait_target().note_start(header.age(start), start);
+    overload.add_running(header.weight());
   }
   const int seats = helper_seats(lane, worker, header.weight());
   std::exception_ptr thrown;
@@ -39,6 +45,9 @@ namespace {
   if (thrown) {
     task.ops->discard(task);
   }
+  if (has_wait_target) {
+    overload.add_running(-header.weight());
+  }
   if (header.timed()) {
     worker.note_timed_task(lane, header.shift(), start,
                            lane.metrics().finished_body(header, start));
@@ -60,6 +69,17 @@ void add_running(LaneState& lane, Worker& worker, TaskControl& control, Nanos li
   }
 }
 
+Reason why_not_start(LaneState& lane, TaskControl& control) noexcept {
+  if (const Reason reason = control.too_late(lane.clock()); reason != Reason::none) {
+    return reason;
+  }
+  const auto others_wait = [&] {
+    return lane.queue().read().pending > 0 || lane.queue().has_runnable();
+  };
+  return lane.overload().has_time_to_finish(control, lane.clock(), others_wait) ? Reason::none
+                                                                                : Reason::expired;
+}
+
 // For a task that has a control block.
 [[gnu::noinline]] Remainder run_controlled(LaneState& lane, Worker& worker,
                                            TaskControl& control) noexcept {
@@ -76,7 +96,7 @@ void add_running(LaneState& lane, Worker& worker, TaskControl& control, Nanos li
     if (!control.has_token()) {
       control.ignore_stop();
     }
-    Ending ending{control.too_late(lane.clock())};
+    Ending ending{why_not_start(lane, control)};
     if (ending.reason != Reason::none) {
       ending.has_started = false;
       control.ignore_stop();
@@ -88,7 +108,11 @@ void add_running(LaneState& lane, Worker& worker, TaskControl& control, Nanos li
       }
       const std::stop_token token =
           control.has_token() ? control.extras->source.get_token() : std::stop_token();
+      const Nanos waited = control.budget_class != 0 ? header.age(lane.clock().now()) : 0;
       ending.thrown = run_body(lane, worker, task, header, &token);
+      if (control.budget_class != 0) {
+        lane.overload().note_end(control, waited, lane.clock().now());
+      }
       const bool overran = is_listed && !lane.locked().remove_running(control);
       worker.set_replaceable(false);
       control.ignore_stop();

@@ -77,11 +77,13 @@ void FairOrder::enqueue(KeyState& key) noexcept {
   key.rank = is_outlier ? key.used : key.held == 0 ? virtual_time_ : 0;
   key.ticket = next_ticket_++;
   queue_of(key).push(key, is_outlier);
+  ++queued_keys_;
 }
 
 void FairOrder::dequeue(KeyState& key) noexcept {
   if (key.queue != KeyQueue::none) {
     queue_of(key).remove(key);
+    --queued_keys_;
     key.queue = KeyQueue::none;
   }
 }
@@ -190,6 +192,7 @@ DetailedControl* FairOrder::pop_fairly(std::int64_t free_slots, std::int64_t slo
       dequeue(*key);
       key->queue = KeyQueue::too_heavy;
       too_heavy_.push(*key);
+      ++queued_keys_;
       continue;
     }
     reserved_until_ = std::min(reserved_until_, after(time(), reservation_length_));

@@ -78,6 +78,10 @@ class FairOrder final : public WaitOrder {
 
   /// Submitters use these without the lock.
   KeyCounters& counters() noexcept { return counters_; }
+  /// How many keys had a task to start at the last `publish_waiting_keys`.
+  [[nodiscard]] std::int64_t waiting_keys() const noexcept { return waiting_keys_.load(relaxed); }
+
+  void publish_waiting_keys() noexcept { waiting_keys_.store(queued_keys_, relaxed); }
 
   void configure(bool is_fair, KeyRules rules) noexcept;
 
@@ -138,6 +142,8 @@ class FairOrder final : public WaitOrder {
   SortedQueue<KeyState> holding_nothing_;
   SortedQueue<KeyState> holding_slots_;  // In no order, because their use is still growing.
   SortedQueue<KeyState> too_heavy_;      // Their next task needs stalled slots.
+  std::int64_t queued_keys_ = 0;
+  Atomic<std::int64_t> waiting_keys_;
 
   double virtual_time_ = 0;
   std::int64_t keys_in_lane_ = 0;

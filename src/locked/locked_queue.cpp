@@ -52,6 +52,7 @@ LockedQueue::Remainder LockedQueue::end() noexcept {
     stays_closed = stays_closed || is_fair() || fair_->has_keys();
     alarm_by_ = std::min(alarm_by_, fair_->reserved_until());
     metrics_.write_off(written_off_);
+    fair_->publish_waiting_keys();
     gate_.store_fair_load(fair_->reserved_until() != never);
   }
   gate_.publish(stays_closed, !ready_.empty());
@@ -184,10 +185,20 @@ void LockedQueue::grant_permit(TaskControl& permit) noexcept {
     drop_granted(permit, reason);
     return;
   }
+  if (!overload_.has_time_to_finish(permit, clock_, [this] {
+        return !waiting_->empty() || gate_.peek(gate_.head()).weight > 0;
+      })) {
+    drop_granted(permit, Reason::expired);
+    return;
+  }
   TimerWheel::cancel(permit);
   const TaskHeader header = TaskHeader::of(permit);
   if (header.timed()) {
-    metrics_.set_sample_shift(metrics_.shift_for_rate(metrics_.started(header)));
+    const Nanos time = metrics_.started(header);
+    metrics_.set_sample_shift(metrics_.shift_for_rate(time));
+    if (overload_.wait_target().is_on()) {
+      overload_.wait_target().note_start(header.age(time), time);
+    }
   }
   if (permit.outlives_grant()) {
     permit.owners.store(2, relaxed);

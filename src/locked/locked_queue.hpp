@@ -4,6 +4,7 @@
 #include "locked/task_control.hpp"
 #include "locked/wait_order.hpp"
 #include "metrics/lane_metrics.hpp"
+#include "overload/overload_control.hpp"
 #include "queue/byte_budget.hpp"
 #include "queue/gate.hpp"
 #include "queue/task_list.hpp"
@@ -27,12 +28,13 @@ namespace bulkhead::detail {
 /// goes on the caller's `ended` list, with a header that says what is left to do.
 class LockedQueue {
  public:
-  LockedQueue(LaneQueue& queue, LaneMetrics& metrics, ByteBudget& bytes,
+  LockedQueue(LaneQueue& queue, LaneMetrics& metrics, ByteBudget& bytes, OverloadControl& overload,
               const Clock& clock) noexcept
       : gate_(queue),
         queue_(queue),
         metrics_(metrics),
         bytes_(bytes),
+        overload_(overload),
         clock_(clock),
         capacity_(queue.limits().places),
         timers_(clock) {}
@@ -169,6 +171,7 @@ class LockedQueue {
   const LaneQueue& queue_;
   LaneMetrics& metrics_;
   ByteBudget& bytes_;
+  OverloadControl& overload_;
   const Clock& clock_;
 
   TaskList ready_;

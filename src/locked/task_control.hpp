@@ -116,10 +116,11 @@ struct TaskControl : Timer, Removable {
   // These three are fixed before it is published.
   bool is_permit : 1 = false;
   bool joins : 1 = false;
-  std::uint8_t lines : 4 = 0;  ///< Of its record.
-  bool has_report = true;      ///< Once its future is ready: a callback or `on_error` is due.
-  bool overran = false;        ///< Its time ran out after it had started.
-  bool freed_slots = false;    ///< When it overran, for a spare worker.
+  std::uint8_t lines : 4 = 0;     ///< Of its record.
+  bool has_report = true;         ///< Once its future is ready: a callback or `on_error` is due.
+  bool overran = false;           ///< Its time ran out after it had started.
+  bool freed_slots = false;       ///< When it overran, for a spare worker.
+  std::uint8_t budget_class = 0;  ///< For `DeadlineMargins`, if it waited before it started.
 
   Task* task = nullptr;  ///< The user's task, or the permit's future if it has one.
   LaneState* lane = nullptr;

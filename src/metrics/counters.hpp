@@ -20,6 +20,10 @@ class LiveReasonCounts {
     return counts_[static_cast<std::size_t>(reason)].fetch_add(1, relaxed);
   }
 
+  [[nodiscard]] std::uint64_t of(Reason reason) const noexcept {
+    return counts_[static_cast<std::size_t>(reason)].load(relaxed);
+  }
+
   /// Returns the total.
   std::uint64_t read(ReasonCounts& into) const noexcept {
     std::uint64_t total = 0;

@@ -107,6 +107,11 @@ class LaneMetrics {
   /// Exact at rest, and within the lane's limits under load. Delayed tasks count as pending.
   [[nodiscard]] Occupancy occupancy() const noexcept;
   [[nodiscard]] std::int64_t overrunning() const noexcept { return overrunning_.load(); }
+  /// The refusals that more slots could have avoided.
+  [[nodiscard]] std::uint64_t refused_for_room() const noexcept {
+    return refused_.of(Reason::queue_full) + refused_.of(Reason::no_slot) +
+           refused_.of(Reason::key_full) + refused_.of(Reason::overloaded);
+  }
   /// How long until that many more tasks have ended, going by the recent rate, or by how long the
   /// lane has been stuck if that is longer.
   [[nodiscard]] Nanos time_to_free(std::int64_t tasks, Nanos time) const noexcept;
