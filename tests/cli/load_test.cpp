@@ -2,6 +2,8 @@
 
 #include <gtest/gtest.h>
 
+#include <algorithm>
+
 #include "io/json.hpp"
 #include "load/dependency.hpp"
 #include "load/report.hpp"
@@ -173,6 +175,17 @@ TEST(Simulation, OnlyFairLanesSpareEveryQuietTenant) {
   }
   EXPECT_EQ(outcomes,
             (std::vector<std::string>{"fair lanes: 0", "plain lanes: 4", "one shared pool: 6"}));
+}
+
+TEST(Simulation, OverloadControlKeepsGoodput) {
+  const LoadResult result = simulate_shipped("overload");
+  EXPECT_GT(result.runs.at(0).total.goodput_per_second,
+            2 * result.runs.at(1).total.goodput_per_second);
+  EXPECT_LT(std::ranges::min(result.runs[0].timelines.at(0).limit), 16);
+  EXPECT_EQ(std::ranges::min(result.runs[1].timelines.at(0).limit), 64);
+  EXPECT_TRUE(mentions(result_text(result), {"goodput/s", "overloaded"}));
+  EXPECT_TRUE(
+      mentions(html_report(result), {"Goodput over time", "Limit over time", "overloaded"}));
 }
 
 /// One lane, to which each tenant sends one burst at once. `lane` and `tenants` are TOML.
