@@ -2,13 +2,21 @@
 # In each test one lane must raise the alert, and the others, which come close, must not.
 rule_files: [alerts.yml]
 tests:
-  - name: a full lane, but not a rare refusal or a failed try
+  - name: a full lane, but not a rare refusal, a failed try or a flood that is contained
     interval: 1m
     input_series:
       - series: 'bulkhead_tasks_accepted_total{executor="api",lane="full"}'
         values: 0+75x10
       - series: 'bulkhead_tasks_refused_total{executor="api",lane="full",reason="queue_full"}'
-        values: 0+25x10
+        values: 0+15x10
+      - series: 'bulkhead_tasks_refused_total{executor="api",lane="full",reason="overloaded"}'
+        values: 0+5x10
+      - series: 'bulkhead_tasks_refused_total{executor="api",lane="full",reason="over_budget"}'
+        values: 0+5x10
+      - series: 'bulkhead_tasks_accepted_total{executor="api",lane="fair"}'
+        values: 0+50x10
+      - series: 'bulkhead_tasks_refused_total{executor="api",lane="fair",reason="key_full"}'
+        values: 0+500x10
       - series: 'bulkhead_tasks_accepted_total{executor="api",lane="rare"}'
         values: 0+1000x10
       - series: 'bulkhead_tasks_refused_total{executor="api",lane="rare",reason="queue_full"}'
@@ -77,7 +85,7 @@ tests:
         values: 0+60x10
       - series: 'bulkhead_slots_in_use{executor="api",lane="hung"}'
         values: 2+0x10
-      - series: 'bulkhead_lane_max_concurrency{executor="api",lane="hung"}'
+      - series: 'bulkhead_lane_limit{executor="api",lane="hung"}'
         values: 2+0x10
       - series: 'bulkhead_tasks_completed_total{executor="api",lane="hung"}'
         values: 0+0x10
@@ -85,7 +93,7 @@ tests:
         values: 0+60x10
       - series: 'bulkhead_slots_in_use{executor="api",lane="busy"}'
         values: 2+0x10
-      - series: 'bulkhead_lane_max_concurrency{executor="api",lane="busy"}'
+      - series: 'bulkhead_lane_limit{executor="api",lane="busy"}'
         values: 2+0x10
       - series: 'bulkhead_tasks_completed_total{executor="api",lane="busy"}'
         values: 0+9x10
@@ -93,7 +101,7 @@ tests:
         values: 0+60x10
       - series: 'bulkhead_slots_in_use{executor="api",lane="roomy"}'
         values: 1+0x10
-      - series: 'bulkhead_lane_max_concurrency{executor="api",lane="roomy"}'
+      - series: 'bulkhead_lane_limit{executor="api",lane="roomy"}'
         values: 2+0x10
       - series: 'bulkhead_tasks_completed_total{executor="api",lane="roomy"}'
         values: 0+0x10
@@ -105,6 +113,46 @@ tests:
           - exp_labels: {executor: api, lane: hung, severity: critical}
             exp_annotations:
               summary: "Lane hung has no free slot and completes nothing"
+
+  - name: a stuck task in a folded lane, but not a long task or a brief hang
+    interval: 1m
+    input_series:
+      - series: 'bulkhead_lane_stuck{executor="api",lane="(other)"}'
+        values: 2+0x10
+      - series: 'bulkhead_oldest_running_seconds{executor="api",lane="(other)"}'
+        values: 0+60x10
+      - series: 'bulkhead_lane_stuck{executor="api",lane="batch"}'
+        values: 0+0x10
+      - series: 'bulkhead_oldest_running_seconds{executor="api",lane="batch"}'
+        values: 0+60x10
+      - series: 'bulkhead_lane_stuck{executor="api",lane="brief"}'
+        values: 1+0x10
+      - series: 'bulkhead_oldest_running_seconds{executor="api",lane="brief"}'
+        values: 5+0x10
+    alert_rule_test:
+      - {alertname: BulkheadTaskStuck, eval_time: 1m, exp_alerts: []}
+      - alertname: BulkheadTaskStuck
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {executor: api, lane: (other), severity: warning}
+            exp_annotations:
+              summary: "A task is stuck in lane (other): bulkhead top names it"
+
+  - name: shared workers that stay stuck, but not ones that came free
+    interval: 1m
+    input_series:
+      - series: 'bulkhead_executor_shared_workers_stuck{executor="api"}'
+        values: 1+0x10
+      - series: 'bulkhead_executor_shared_workers_stuck{executor="freed"}'
+        values: 1+0x8 0 0
+    alert_rule_test:
+      - {alertname: BulkheadSharedWorkersStuck, eval_time: 0m, exp_alerts: []}
+      - alertname: BulkheadSharedWorkersStuck
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {executor: api, severity: critical}
+            exp_annotations:
+              summary: "Stuck tasks hold every shared worker of api: bulkhead top names them"
 
   - name: a lasting overrun, but not a brief one
     interval: 1m
@@ -122,9 +170,23 @@ tests:
             exp_annotations:
               summary: "In lane db, 3 tasks still run after their timeout"
 
-  - name: a hot key, but not a pinned or a harmless one
+  - name: a hot key, but not a pinned, a harmless or a contained one
     interval: 1m
     input_series:
+      - series: 'bulkhead_lane_fair{executor="api",lane="partition-0"}'
+        values: 0+0x10
+      - series: 'bulkhead_lane_fair{executor="api",lane="partition-1"}'
+        values: 0+0x10
+      - series: 'bulkhead_lane_fair{executor="api",lane="pinned"}'
+        values: 0+0x10
+      - series: 'bulkhead_lane_fair{executor="api",lane="fair"}'
+        values: 1+0x10
+      - series: 'bulkhead_hottest_key_ratio{executor="api",lane="fair"}'
+        values: 0.9+0x10
+      - series: 'bulkhead_lane_is_partition{executor="api",lane="fair"}'
+        values: 1+0x10
+      - series: 'bulkhead_tasks_refused_total{executor="api",lane="fair",reason="overloaded"}'
+        values: 0+9x10
       - series: 'bulkhead_hottest_key_ratio{executor="api",lane="partition-0"}'
         values: 0.9+0x10
       - series: 'bulkhead_lane_is_partition{executor="api",lane="partition-0"}'
