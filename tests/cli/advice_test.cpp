@@ -31,7 +31,7 @@ Trial try_advice_on(const std::string& name) {
   Scenario scenario = read_scenario(config::Value::load(SCENARIOS + name + ".toml"));
   const LoadResult before = simulate(scenario);
   const Advice advice = advise(before.observation);
-  scenario.options = parse_options(changed_toml(scenario.options, advice, before.observation));
+  scenario.options = parse_options(changed_toml(scenario.options, advice));
   ++scenario.seed;
   const LoadResult after = simulate(scenario);
   return {before.runs.front(), advice, after.runs.front(), advise(after.observation)};
@@ -54,12 +54,33 @@ TEST(Advice, CuresLanesThatAreTooLarge) {
   EXPECT_EQ(kinds_in(trial.advice_after), "");
 }
 
-TEST(Advice, PinsAHotKeyAndLeavesThePartitionsAlone) {
+TEST(Advice, AnswersAHotKeyWithFairnessAndNoMoreThreads) {
   const Trial trial = try_advice_on("hot-key");
   EXPECT_EQ(kinds_in(trial.advice), "hot_key");
-  EXPECT_EQ(trial.advice.pins.at(0).key, "hot");
-  EXPECT_LT(trial.after.total.refused * 10, trial.before.total.refused);
+  EXPECT_TRUE(mentions(trial.advice.findings.at(0).headline, {"Key hot floods"}));
+  EXPECT_TRUE(toml_of_changes(trial.advice).ends_with("[each]\nfair = true\n"));
+  const auto refused_of_others = [](const cli::Run& run) {
+    return run.total.refused - run.tenants.at(0).refused;
+  };
+  EXPECT_GT(refused_of_others(trial.before), 100U);
+  EXPECT_EQ(refused_of_others(trial.after), 0U);
   EXPECT_EQ(kinds_in(trial.advice_after), "");
+}
+
+TEST(Advice, SeesADependencyCongestInALoad) {
+  Scenario scenario = scenario_from(R"(duration = "3s"
+compare = []
+partitions = 1
+each = {max_concurrency = 32, queue_capacity = 1000}
+dependencies = [{name = "db", best_concurrency = 4, congestion = 0.2}]
+tenants = [{name = "shop", count = 8, rate = 100, block = "10ms", dependency = "db"}]
+)");
+  const Advice advice = advise(simulate(scenario).observation);
+  EXPECT_EQ(kinds_in(advice), "congested standing_queue");
+  scenario.options = parse_options(changed_toml(scenario.options, advice));
+  EXPECT_EQ(scenario.options.each.max_concurrency, 32);
+  EXPECT_EQ(scenario.options.each.min_concurrency, 1);
+  EXPECT_TRUE(scenario.options.each.target_wait);
 }
 
 TEST(Advice, LeavesAWellSizedExecutorAlone) {
@@ -95,8 +116,8 @@ TEST(Advice, GivesItsEvidenceAndOnlyTheChangedFields) {
   EXPECT_TRUE(
       mentions(advice.findings.at(0).evidence,
                {"4,000 of 8,000 tasks (50%)", "800 tasks a second of 10 ms", "need 8 slots"}));
-  EXPECT_TRUE(toml_of_changes(advice, observation)
-                  .ends_with("[[lanes]]\nname = \"db\"\nmax_concurrency = 11\nworkers = 11\n"));
+  EXPECT_TRUE(toml_of_changes(advice).ends_with(
+      "[[lanes]]\nname = \"db\"\nmax_concurrency = 11\nworkers = 11\n"));
 }
 
 TEST(Advice, KeepsTheRestOfAConfigurationAndRaisesItsCeilings) {
@@ -104,11 +125,11 @@ TEST(Advice, KeepsTheRestOfAConfigurationAndRaisesItsCeilings) {
   overload(observation.lanes[0]);
   const Advice advice = advise(observation);
   const Options given{.lanes = {{.name = "db", .keys = {"k"}, .max_concurrency_ceiling = 4}}};
-  const LaneOptions changed = parse_options(changed_toml(given, advice, observation)).lanes.at(0);
+  const LaneOptions changed = parse_options(changed_toml(given, advice)).lanes.at(0);
   EXPECT_EQ(changed.max_concurrency, 11);
   EXPECT_EQ(changed.max_concurrency_ceiling, 11);
   EXPECT_EQ(changed.keys, given.lanes[0].keys);
-  EXPECT_THROW(changed_toml({}, advice, observation), std::invalid_argument);
+  EXPECT_THROW(changed_toml({}, advice), std::invalid_argument);
 }
 
 TEST(Advice, SeesOverloadThatALongQueueHides) {
@@ -161,37 +182,73 @@ TEST(Advice, GrowsEveryPartitionWhenNoOneKeyIsToBlame) {
   EXPECT_EQ(advice.each->to.max_concurrency, 11);
 }
 
-TEST(Advice, AKeyThatMetricsCannotNameIsLeftToFillIn) {
-  Observation observation = healthy(3);
-  overload(observation.lanes[1]);
-  observation.lanes[1].hot_key_traffic = {.tasks = 7'000, .run_seconds = 0.01};
-  const Advice advice = advise(observation);
-  EXPECT_EQ(kinds_in(advice), "hot_key");
-  const std::string toml = toml_of_changes(advice, observation);
-  EXPECT_TRUE(
-      mentions(toml, {"executor.lane(\"partition-1\").hot_keys()", "# max_concurrency = 10"}));
-  EXPECT_TRUE(parse_options(toml).lanes.empty());
+TEST(Advice, MakesANamedLaneFairUnlessItHasOnlyOneKey) {
+  Observation observation = healthy();
+  overload(observation.lanes[0]);
+  observation.lanes[0].hot_key_traffic = {.tasks = 7'500, .run_seconds = 0.01};
+  EXPECT_TRUE(toml_of_changes(advise(observation)).ends_with("name = \"db\"\nfair = true\n"));
+  observation.lanes[0].hot_key_traffic = observation.lanes[0].traffic;
+  EXPECT_EQ(kinds_in(advise(observation)), "too_small");
 }
 
-TEST(Advice, TheLaneToFillInIsValidWhenPartitionsHoldWorkersInReserve) {
-  Observation observation = healthy(3);
-  overload(observation.lanes[1]);
-  observation.lanes[1].hot_key_traffic = observation.lanes[1].traffic;
-  observation.lanes[1].size.workers = 16;  // As under a ceiling of 16.
-  std::string lane = toml_of_changes(advise(observation), observation);
-  lane.erase(0, lane.find("# [[lanes]]"));
-  std::erase(lane, '#');
-  EXPECT_EQ(parse_options(lane).lanes.at(0).max_concurrency, 11);
+TEST(Advice, SizesAFairLaneForTheKeysThatDoNotFlood) {
+  Observation observation = healthy(1);
+  LaneLoad& lane = observation.lanes[0];
+  lane.is_fair = true;
+  lane.traffic.tasks = 50'000;
+  lane.key_refused = 47'000;
+  lane.hot_key_traffic = {.tasks = 49'000, .run_seconds = 0.01};
+  EXPECT_EQ(kinds_in(advise(observation)), "");
+  lane.hot_key_traffic.tasks = 46'000;  // The others need 4 slots, in their half.
+  EXPECT_EQ(advise(observation).each->to.max_concurrency, 11);
+  lane.hot_key_traffic.tasks = 16'000;  // Three floods.
+  EXPECT_EQ(kinds_in(advise(observation)), "");
 }
 
-TEST(Advice, PinningAKeyKeepsTheDefaultPartitions) {
-  Observation observation = healthy(4);
-  overload(observation.lanes[1]);
-  observation.lanes[1].hot_key = "whale";
-  observation.lanes[1].hot_key_traffic = observation.lanes[1].traffic;
-  const Options changed = parse_options(changed_toml({}, advise(observation), observation));
-  EXPECT_EQ(changed.partitions, 4);
-  EXPECT_EQ(changed.lanes.at(0).keys, std::vector<std::string>{"whale"});
+LaneOptions advised_db(const Observation& observation) {
+  const Options given{.lanes = {{.name = "db", .max_concurrency = 4}}};
+  return parse_options(changed_toml(given, advise(observation))).lanes.at(0);
+}
+
+TEST(Advice, GivesAStandingQueueATargetWait) {
+  Observation observation = healthy();
+  observation.lanes[0].wait_seconds = 0.25;
+  EXPECT_EQ(kinds_in(advise(observation)), "") << "bursts wait, and then drain";
+  overload(observation.lanes[0]);
+  EXPECT_EQ(kinds_in(advise(observation)), "too_small standing_queue");
+  EXPECT_EQ(advised_db(observation).target_wait, Duration(20ms));
+  observation.lanes[0].has_target_wait = true;
+  EXPECT_EQ(kinds_in(advise(observation)), "too_small");
+}
+
+TEST(Advice, LetsALaneThatSlowsUnderLoadFindItsOwnLimit) {
+  Observation observation = healthy();
+  LaneLoad& lane = observation.lanes[0];
+  overload(lane);
+  lane.usual_run_seconds = 0.008;
+  EXPECT_EQ(kinds_in(advise(observation)), "too_small");
+  lane.usual_run_seconds = 0.002;
+  EXPECT_EQ(kinds_in(advise(observation)), "congested");
+  EXPECT_EQ(advised_db(observation).min_concurrency, 1);
+  EXPECT_EQ(advised_db(observation).max_concurrency, 4);
+  lane.is_adaptive = true;
+  lane.limit = 2;
+  EXPECT_EQ(kinds_in(advise(observation)), "dependency_bound");
+  lane.limit = 4;
+  EXPECT_EQ(kinds_in(advise(observation)), "too_small");
+}
+
+TEST(Advice, BoundsTheBytesOfALaneThatCouldHoldMany) {
+  Observation observation = healthy();
+  LaneLoad& lane = observation.lanes[0];
+  lane.bytes_each = 1e5;
+  EXPECT_EQ(kinds_in(advise(observation)), "");
+  lane.bytes_each = 8e6;
+  EXPECT_EQ(advised_db(observation).max_bytes, 256U << 20U);
+  lane.max_bytes = 1e8;
+  EXPECT_EQ(kinds_in(advise(observation)), "");
+  lane.over_budget = 100;
+  EXPECT_EQ(kinds_in(advise(observation)), "over_budget");
 }
 
 TEST(Advice, BlamesTheSharedWorkersWhenTheLanesHaveSlotsToSpare) {

@@ -17,8 +17,8 @@ inline std::string http_reply(const std::string& body, int status = 200) {
          " \r\nContent-Length: " + std::to_string(body.size()) + "\r\n\r\n" + body;
 }
 
-/// Answers on loopback with these bytes in turn, and then with the last for ever. With no replies
-/// it holds its port and refuses connections.
+/// Answers /metrics on loopback with these bytes in turn, and then with the last for ever. With no
+/// replies it holds its port and refuses connections.
 class CannedServer {
  public:
   explicit CannedServer(std::vector<std::string> replies) : replies_(std::move(replies)) {
@@ -46,7 +46,7 @@ class CannedServer {
 
  private:
   void serve() const {
-    for (std::size_t turn = 0;; ++turn) {
+    for (std::size_t turn = 0;;) {
       const int client = accept4(socket_, nullptr, nullptr, SOCK_CLOEXEC);
       if (client < 0) {
         return;
@@ -56,7 +56,7 @@ class CannedServer {
         request += byte;
       }
       const std::string reply = request.starts_with("GET /metrics ")
-                                    ? replies_[std::min(turn, replies_.size() - 1)]
+                                    ? replies_[std::min(turn++, replies_.size() - 1)]
                                     : http_reply("", 404);
       send(client, reply.data(), reply.size(), MSG_NOSIGNAL);
       for (char byte = 0; reply.empty() && read(client, &byte, 1) == 1;) {

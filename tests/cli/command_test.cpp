@@ -63,6 +63,23 @@ TEST(Command, TopPrintsEachReading) {
                        {R"("refused_per_second":300.0)"}));
 }
 
+TEST(Command, AStatusPageIsOptionalUnlessItIsNamed) {
+  const CannedServer server({http_reply(metrics_after(5))});
+  const Finished top = command({"top", server.address(), "-n", "1"});
+  EXPECT_EQ(top.status, 0);
+  EXPECT_TRUE(mentions(top.out, {"No status page", "/status: ", "refusing"}));
+  expect_one_line(command({"top", server.address(), "--status", server.address() + "/lanes"}), 1,
+                  "/lanes: the server answered with status 404");
+}
+
+TEST(Command, AdviseSeesAHangInSavedMetricsWithNoTraffic) {
+  Stats stats = server_after(0);
+  stats.lanes[1].oldest_running = 20s;
+  const Finished advice = command({"advise", "-", "--check"}, prometheus_text({stats}));
+  EXPECT_EQ(advice.status, 3);
+  EXPECT_TRUE(mentions(advice.out, {"is stuck", "for 20 s"}));
+}
+
 TEST(Command, AdviseWatchesAServerOrReadsItsSavedMetrics) {
   const CannedServer server({http_reply(metrics_after(5)), http_reply(metrics_after(7))});
   const Finished watched = command({"advise", server.address(), "--window", "1ms"});

@@ -18,7 +18,7 @@ inline constexpr std::array extreme_numbers{"0",    "1e-320", "1e-18", "21474836
 inline std::string all_advice_on(const cli::Observation& observation) {
   try {
     const cli::Advice advice = cli::advise(observation);
-    std::string text = cli::toml_of_changes(advice, observation);
+    std::string text = cli::toml_of_changes(advice);
     for (const cli::Finding& finding : advice.findings) {
       text += finding.headline + " " + finding.evidence + " " + finding.remedy + "\n";
     }

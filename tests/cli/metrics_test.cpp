@@ -156,9 +156,69 @@ TEST(Top, StartsAgainWhenTheServerRestarts) {
   EXPECT_EQ(view_of(restarted).at(0).refused_per_second, 300);
 }
 
+TEST(Metrics, CarryWhatTheOverloadAdviceNeeds) {
+  Stats stats = server_after(5);
+  LaneStats& db = stats.lanes[1];
+  db.fair = true;
+  db.limit = db.min_concurrency = 1;
+  db.target_wait = 50ms;
+  db.max_bytes = 9'000;
+  db.bytes_in_use = 7'000;
+  db.refused_by[Reason::key_full] = 10;
+  db.refused_by[Reason::overloaded] = 20;
+  db.refused_by[Reason::over_budget] = 30;
+  db.queue_wait.add(2s);
+  const LaneLoad lane = observe(scraped(stats).at(0), scraped(server_after(1)).at(0)).lanes.at(1);
+  EXPECT_TRUE(lane.is_fair && lane.has_target_wait && lane.is_adaptive);
+  EXPECT_EQ(lane.limit, 1);
+  EXPECT_EQ(lane.max_bytes, 9'000);
+  EXPECT_EQ(lane.bytes_each, 1'000);
+  EXPECT_EQ(lane.key_refused, 10);
+  EXPECT_EQ(lane.refused, 1'520);
+  EXPECT_EQ(lane.over_budget, 30);
+  EXPECT_EQ(lane.wait_seconds, 2);
+  EXPECT_NEAR(lane.usual_run_seconds, 0.02, 1e-9);
+  EXPECT_EQ(view_of(scraped(stats)).at(0).limit, 1);
+}
+
+TEST(Top, NamesAFoldedLaneOnlyWhileItLosesTasks) {
+  const auto reading = [](int seconds, int stopped_after) {
+    Stats stats = server_after(std::min(seconds, stopped_after));
+    stats.uptime = std::chrono::seconds(seconds);
+    Scrape scrape = parse_metrics(prometheus_text({stats}, {.max_lanes = 1}), "url");
+    scrape[0].status.lanes = {{.name = "db",
+                               .trouble = "lost_tasks",
+                               .refused = stats.lanes[1].refused,
+                               .hot_keys = {{"a\x1b[2J", 0.9}, {"b", 0.1}}}};
+    return scrape;
+  };
+  const std::vector<Culprit> culprits = culprits_in(since(reading(1, 2), reading(2, 2)).at(0));
+  ASSERT_EQ(culprits.size(), 2U);
+  EXPECT_TRUE(mentions(culprits[0].text, {"Folded lane db is losing tasks", "300 lost"}));
+  EXPECT_EQ(culprits[1].text, "Key a\\x1b[2J sends 90% of the tasks of db.");
+  EXPECT_TRUE(culprits_in(since(reading(2, 2), reading(3, 2)).at(0)).empty());
+}
+
+TEST(Top, NamesALanesOldestTaskEvenIfSuchTimesAreUsualThere) {
+  ScrapedExecutor executor;
+  executor.status.running = {{"batch", "acme", "export", 40, 7, true},
+                             {"batch", "beta", "export", 30, 8},
+                             {"web", "acme", "page", 2, 9}};
+  const std::vector<Culprit> culprits = culprits_in(executor);
+  ASSERT_EQ(culprits.size(), 1U);
+  EXPECT_EQ(culprits[0].text,
+            "Long callback in batch: key acme, label export, for 40 s on thread 7.");
+}
+
+TEST(Top, APageThatIsNotAStatusPageIsAnError) {
+  for (const char* page : {"<html>", "[]", R"({"executors":[{"name":1}]})"}) {
+    EXPECT_TRUE(mentions(message_thrown_by<std::runtime_error>([&] { parse_status(page, "url"); }),
+                         {"url: not a bulkhead status page"}));
+  }
+}
+
 TEST(Top, AStuckLaneIsWorseThanARefusingOne) {
   Stats stats = server_after(60);
-  stats.lanes[0].pending = 1;
   stats.lanes[0].oldest_running = 30s;
   EXPECT_EQ(view_of(scraped(stats)).at(0).state, "stuck");
 }

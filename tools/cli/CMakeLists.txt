@@ -6,12 +6,14 @@ bulkhead_need_package(CURL 7.62)
 
 # Everything but main.cpp, so that the tests can link to it.
 add_library(bulkhead_commands STATIC
-  advise/advice.cpp advise/changes.cpp advise/command.cpp advise/observe_server.cpp advise/sizing.cpp
+  advise/advice.cpp advise/changes.cpp advise/command.cpp advise/observe_server.cpp
+  advise/safeguards.cpp advise/sizing.cpp
   io/http.cpp io/input.cpp io/json.cpp io/output.cpp
   load/command.cpp load/dependency.cpp load/observe_trace.cpp load/plot.cpp load/report.cpp
   load/runner.cpp load/scenario.cpp load/setup.cpp load/simulated_backend.cpp load/summary.cpp
   load/tables.cpp load/threaded_backend.cpp load/trace.cpp
-  metrics/buckets.cpp metrics/exposition.cpp metrics/interval.cpp metrics/scrape.cpp
+  metrics/buckets.cpp metrics/culprits.cpp metrics/exposition.cpp metrics/interval.cpp
+  metrics/scrape.cpp metrics/server.cpp
   text/format.cpp text/table.cpp
   top/command.cpp top/screen.cpp top/view.cpp)
 target_include_directories(bulkhead_commands PUBLIC .)

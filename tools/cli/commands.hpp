@@ -23,6 +23,7 @@ inline constexpr std::chrono::seconds default_timeout{10};
 
 struct TopArguments {
   std::string url;
+  std::string status;
   std::chrono::nanoseconds interval = std::chrono::seconds(1);
   std::chrono::nanoseconds timeout = default_timeout;
   std::uint64_t count = 0;  ///< 0 goes on until it is interrupted.
@@ -32,6 +33,7 @@ void top_command(const TopArguments& arguments);
 
 struct AdviseArguments {
   std::string source;
+  std::string status;
   std::string executor;
   std::string config;
   std::string output;

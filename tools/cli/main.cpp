@@ -19,6 +19,8 @@ using namespace std::chrono_literals;
 
 enum ExitCode { success = 0, failure = 1, bad_usage = 2, has_advice = 3 };
 
+constexpr const char* status_help = "The status page, if it is not beside the metrics";
+
 void add_duration(CLI::App& command, const std::string& flags, std::chrono::nanoseconds& target,
                   std::chrono::nanoseconds least, const std::string& help) {
   const auto read = [&target, flags, least](const std::string& text) {
@@ -55,6 +57,7 @@ CLI::App* add_load(CLI::App& app, LoadArguments& load) {
 CLI::App* add_top(CLI::App& app, TopArguments& top) {
   CLI::App& command = *app.add_subcommand("top", "Watch a server's lanes, worst first");
   add_text(command, "url", "URL", top.url, "Its metrics, such as localhost:8080")->required();
+  add_text(command, "--status", "URL", top.status, status_help);
   add_duration(command, "-i,--interval", top.interval, 10ms, "Time between readings");
   add_duration(command, "--timeout", top.timeout, 1ms, "How long to wait for a reply");
   command.add_option("-n,--count", top.count, "Stop after this many readings")
@@ -64,10 +67,11 @@ CLI::App* add_top(CLI::App& app, TopArguments& top) {
 }
 
 CLI::App* add_advise(CLI::App& app, AdviseArguments& advise) {
-  CLI::App& command = *app.add_subcommand("advise", "Say which lanes to resize, and why");
+  CLI::App& command = *app.add_subcommand("advise", "Say what to change in the lanes, and why");
   add_text(command, "source", "SOURCE", advise.source,
            "A URL, a load result or saved metrics; - is standard input")
       ->required();
+  add_text(command, "--status", "URL", advise.status, status_help);
   add_text(command, "--executor", "NAME", advise.executor, "Which one, if the server has several");
   add_text(command, "--config", "FILE", advise.config,
            "The server's TOML, to print it all, changed");

@@ -2,6 +2,8 @@
 
 #include "advise/observation.hpp"
 
+#include <chrono>
+#include <cstddef>
 #include <optional>
 #include <string>
 #include <vector>
@@ -17,33 +19,36 @@ struct Finding {
   std::string remedy{};
 };
 
-struct Resize {
+/// The options to turn on in a lane, beside its size.
+struct Safeguards {
+  bool fair = false;
+  std::optional<std::chrono::nanoseconds> target_wait{};
+  std::optional<int> min_concurrency{};
+  std::optional<std::size_t> max_bytes{};
+
+  bool operator==(const Safeguards&) const = default;
+};
+
+struct LaneChange {
   std::string lane{};
   Size from{};
   Size to{};
-};
+  Safeguards safeguards{};
 
-/// A new lane for one key.
-struct Pin {
-  std::string key{};  ///< Empty if unknown.
-  std::string partition{};
-  Size size{};
+  [[nodiscard]] bool changes_anything() const { return from != to || safeguards != Safeguards(); }
 };
 
 struct Advice {
   std::vector<Finding> findings{};
-  std::optional<Resize> each{};
-  std::vector<Resize> lanes{};
-  std::vector<Pin> pins{};
+  std::optional<LaneChange> each{};
+  std::vector<LaneChange> lanes{};
   std::optional<int> shared_workers{};
 
-  [[nodiscard]] bool changes_anything() const {
-    return each || !lanes.empty() || !pins.empty() || shared_workers;
-  }
+  [[nodiscard]] bool changes_anything() const { return each || !lanes.empty() || shared_workers; }
 };
 
 /// Finds nothing for a well sized executor. docs/tuning.md gives the rules. Throws
-/// `std::runtime_error` if there was too little traffic to judge by.
+/// `std::runtime_error` if there was too little traffic to judge by, and nothing is stuck.
 Advice advise(const Observation& observation);
 
 }  // namespace bulkhead::cli

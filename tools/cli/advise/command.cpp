@@ -3,11 +3,11 @@
 #include "advise/changes.hpp"
 #include "advise/observe_server.hpp"
 #include "commands.hpp"
-#include "io/http.hpp"
 #include "io/input.hpp"
 #include "io/json.hpp"
 #include "io/output.hpp"
 #include "metrics/interval.hpp"
+#include "metrics/server.hpp"
 #include "text/format.hpp"
 
 #include <fmt/core.h>
@@ -23,11 +23,11 @@ struct Evidence {
   std::optional<Options> options{};
 };
 
-Evidence from_scrape(const Scrape& scrape, const std::string& wanted) {
+const ScrapedExecutor& chosen(const Scrape& scrape, const std::string& wanted) {
   std::string names;
   for (const ScrapedExecutor& executor : scrape) {
     if (executor.name == wanted || (wanted.empty() && scrape.size() == 1)) {
-      return {observe(executor)};
+      return executor;
     }
     names += (names.empty() ? "" : ", ") + executor.name;
   }
@@ -35,19 +35,19 @@ Evidence from_scrape(const Scrape& scrape, const std::string& wanted) {
 }
 
 Evidence from_server(const AdviseArguments& arguments) {
-  const std::string url = metrics_url(arguments.source);
-  const auto read = [&] {
-    return parse_metrics(*http_get(url, arguments.timeout), public_url(url));
-  };
-  const Scrape first = read();
-  Evidence since_start = from_scrape(first, arguments.executor);
-  if (arguments.window.count() == 0) {
-    return since_start;
+  Server server(arguments.source, arguments.status, arguments.timeout);
+  const Scrape first = *server.read();
+  const ScrapedExecutor& earlier = chosen(first, arguments.executor);
+  if (!server.status_note().empty()) {
+    print_status(server.status_note() + "\n");
   }
-  print_status(fmt::format("Watching {} for {}\n", printable(public_url(url)),
-                           time_text(in_seconds(arguments.window))));
+  if (arguments.window.count() == 0) {
+    return {observe(earlier)};
+  }
+  print_status(
+      fmt::format("Watching {} for {}\n", server.name(), time_text(in_seconds(arguments.window))));
   std::this_thread::sleep_for(arguments.window);
-  return from_scrape(since(first, read()), since_start.observation.executor);
+  return {observe(chosen(since(first, *server.read()), earlier.name), earlier)};
 }
 
 Evidence gather(const AdviseArguments& arguments) {
@@ -66,7 +66,7 @@ Evidence gather(const AdviseArguments& arguments) {
       throw std::runtime_error(
           source + ": expected bulkhead metrics, or a load result that starts with '{', in UTF-8");
     }
-    return from_scrape(parse_metrics(text, source), arguments.executor);
+    return {observe(chosen(parse_metrics(text, source), arguments.executor))};
   }
   LoadResult result = parse_load_result(text, source);
   return {std::move(result.observation), parse_options(result.configuration, source)};
@@ -95,8 +95,7 @@ bool advise_command(const AdviseArguments& arguments) {
   const auto [observation, recorded] = gather(arguments);
   const Advice advice = advise(observation);
   const std::optional<Options>& options = given ? given : recorded;
-  const std::string toml =
-      options ? changed_toml(*options, advice, observation) : toml_of_changes(advice, observation);
+  const std::string toml = options ? changed_toml(*options, advice) : toml_of_changes(advice);
   std::vector<OutputFile> files;
   if (!arguments.output.empty()) {
     files.push_back({arguments.output, toml});

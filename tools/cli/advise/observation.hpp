@@ -2,6 +2,8 @@
 
 #include <bulkhead/stats.hpp>
 
+#include "metrics/culprits.hpp"
+
 #include <string>
 #include <vector>
 
@@ -48,8 +50,22 @@ struct LaneLoad {
   double peak_backlog = 0;  ///< What a queue without a limit would have held, or 0 if unknown.
   double oldest_running_seconds = 0;
 
-  std::string hot_key{};  ///< Empty if unknown: metrics never hold keys.
+  std::string hot_key{};  ///< Empty if unknown.
   Traffic hot_key_traffic{};
+
+  bool is_fair = false;
+  bool has_target_wait = false;
+  bool is_adaptive = false;      ///< It finds its own limit.
+  int limit = 0;                 ///< The last one that an adaptive lane found.
+  double key_refused = 0;        ///< Refused as `key_full`: in `traffic`, and not in `refused`.
+  double wait_seconds = 0;       ///< The mean, from acceptance to start.
+  double usual_run_seconds = 0;  ///< The mean before this load, or 0 if unknown.
+
+  // Only a server gives these.
+  bool is_stuck = false;
+  double max_bytes = 0;
+  double bytes_each = 0;   ///< The mean of what its tasks declare.
+  double over_budget = 0;  ///< Refusals, which are not in `traffic`.
 
   [[nodiscard]] double lost() const { return refused + expired; }
 };
@@ -61,6 +77,7 @@ struct Observation {
   int partitions = 0;
   int shared_workers = 0;
   std::vector<LaneLoad> lanes{};
+  std::vector<Culprit> culprits{};  ///< Only a server gives these.
 };
 
 }  // namespace bulkhead::cli

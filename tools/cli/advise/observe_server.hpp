@@ -6,6 +6,7 @@
 namespace bulkhead::cli {
 
 /// The advisor's input, from an executor's counters, over the time that they cover.
-Observation observe(const ScrapedExecutor& executor);
+/// `earlier` has the counters up to the start of that time, which show the usual run times.
+Observation observe(const ScrapedExecutor& executor, const ScrapedExecutor& earlier = {});
 
 }  // namespace bulkhead::cli

@@ -106,6 +106,10 @@ class Sizer {
              fmt::format("Its tasks would keep {} CPUs busy, and there are {}.", number_text(cpus),
                          observation_.cpus),
              "More slots would not help. cpu = \"background\" keeps it from slowing other lanes.");
+    } else if (loses && lane_.is_adaptive && lane_.limit < size_.max_concurrency) {
+      report("dependency_bound", "is limited by what its tasks call",
+             load_evidence(lane_, observation_) + " It finds its own limit.",
+             "More slots would go unused. Speed up what its tasks call, or shed load.");
     } else if (traffic_.tasks < min_tasks && lane_.peak_slots * 4 < size_.workers &&
                size_.workers >= many_threads) {
       report("idle", "may be too large",
@@ -190,9 +194,11 @@ class Sizer {
   }
 
   void shrink() {
-    const int needed =
-        std::max(capacity_for(slot_demand()), rounded_up(lane_.peak_slots, INT32_MAX));
-    const bool holds_reserve = size_.workers > size_.max_concurrency;  // For `set_limits`.
+    // One key may hold only half of a fair lane.
+    const double peak = lane_.peak_slots * (lane_.is_fair ? 2 : 1);
+    const int needed = std::max(capacity_for(slot_demand()), rounded_up(peak, INT32_MAX));
+    // Spare workers are there for `set_limits`, or for the lane's own search for a limit.
+    const bool holds_reserve = size_.workers > size_.max_concurrency || lane_.is_adaptive;
     if (holds_reserve || needed > size_.workers / 2 || size_.workers - needed < 4) {
       return;
     }

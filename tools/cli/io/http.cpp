@@ -66,12 +66,19 @@ void set_trusted_certificates(CURL* curl) {
 
 }  // namespace
 
-std::string metrics_url(const std::string& address) {
+std::string full_url(const std::string& address, const char* default_path) {
   Url url(address.find("://") == std::string::npos ? "http://" + address : address);
   if (url.get(CURLUPART_PATH) == "/") {
-    url.set(CURLUPART_PATH, "/metrics");
+    url.set(CURLUPART_PATH, default_path);
   }
   return url.get(CURLUPART_URL);
+}
+
+std::string sibling_url(const std::string& url, const std::string& name) {
+  Url parts(url);
+  const std::string path = parts.get(CURLUPART_PATH);
+  parts.set(CURLUPART_PATH, (path.substr(0, path.rfind('/') + 1) + name).c_str());
+  return parts.get(CURLUPART_URL);
 }
 
 std::string public_url(const std::string& url) {

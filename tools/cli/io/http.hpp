@@ -7,9 +7,12 @@
 
 namespace bulkhead::cli {
 
-/// Adds "http://" if the address has no scheme, and "/metrics" if it has no path. Throws
+/// Adds "http://" if the address has no scheme, and `default_path` if it has no path. Throws
 /// `std::invalid_argument` if it is not an HTTP or HTTPS address.
-std::string metrics_url(const std::string& address);
+std::string full_url(const std::string& address, const char* default_path);
+
+/// The URL with `name` in place of the last part of its path.
+std::string sibling_url(const std::string& url, const std::string& name);
 
 /// The URL without its user and password, for messages.
 std::string public_url(const std::string& url);

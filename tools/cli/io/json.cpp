@@ -16,7 +16,7 @@ namespace {
 
 using Json = nlohmann::json;
 
-/// Valid JSON that is not a load result, or is over a limit.
+/// Valid JSON that is not what was expected, or is over a limit.
 struct BadResult : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
@@ -31,8 +31,10 @@ std::string cause_of(const Json::exception& error) {
 /// Results from earlier releases lack these fields, which then keep their default values.
 bool is_optional_field(std::string_view name) {
   static const std::set<std::string_view> names{
-      "goodput_per_second", "has_goals",     "is_simulated",    "limit",
-      "refused_by",         "tenant_labels", "tenant_timelines"};
+      "goodput_per_second", "has_goals",     "is_simulated",     "limit",
+      "refused_by",         "tenant_labels", "tenant_timelines", "is_fair",
+      "has_target_wait",    "is_adaptive",   "key_refused",      "wait_seconds",
+      "usual_run_seconds"};
   return names.contains(name);
 }
 
@@ -153,7 +155,8 @@ BULKHEAD_STORED_TYPE(Traffic, tasks, run_seconds, cpu_seconds, weight, heaviest_
                      max_wait_seconds)
 BULKHEAD_STORED_TYPE(LaneLoad, name, is_partition, is_folded, is_halted, size, traffic, refused,
                      expired, too_heavy, peak_slots, peak_backlog, oldest_running_seconds, hot_key,
-                     hot_key_traffic)
+                     hot_key_traffic, is_fair, has_target_wait, is_adaptive, limit, key_refused,
+                     wait_seconds, usual_run_seconds)
 BULKHEAD_STORED_TYPE(Observation, executor, seconds, cpus, partitions, shared_workers, lanes)
 BULKHEAD_STORED_TYPE(LoadResult, title, configuration, tenant_lanes, runs, observation,
                      tenant_labels, has_goals, is_simulated)
@@ -161,7 +164,16 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LaneView, executor, lane, state, slots_in_use
                                    pending, queue_capacity, completed_per_second,
                                    refused_per_second, dropped_per_second, failed_per_second,
                                    wait_p99_seconds, run_p99_seconds, oldest_waiting_seconds,
-                                   hottest_key_share)
+                                   hottest_key_share, limit)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Culprit, kind, executor, lane, text, key, label, age_seconds,
+                                   thread)
+BULKHEAD_STORED_TYPE(KeyStatus, key, active, pending, refused)
+BULKHEAD_STORED_TYPE(HotKeyStatus, key, share)
+BULKHEAD_STORED_TYPE(LaneStatus, name, trouble, slots_in_use, limit, pending, refused, dropped,
+                     failed, keys, hot_keys)
+BULKHEAD_STORED_TYPE(TaskStatus, lane, key, label, age_seconds, thread, in_callback, stuck)
+BULKHEAD_STORED_TYPE(ExecutorStatus, name, lanes, running)
+BULKHEAD_STORED_TYPE(StatusPage, executors)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Finding, kind, lane, headline, evidence, remedy)
 
 namespace {
@@ -170,11 +182,19 @@ std::string to_line(const Json& json) {
   return json.dump(-1, ' ', true, Json::error_handler_t::replace) + "\n";
 }
 
+Json parse_within(const std::string& text, const JsonLimits& limits) {
+  LimitCheck check(limits);
+  Json::sax_parse(text, &check);
+  return Json::parse(text);
+}
+
 }  // namespace
 
 std::string json_text(const LoadResult& result) { return to_line(result); }
 
-std::string json_text(const std::vector<LaneView>& lanes) { return to_line({{"lanes", lanes}}); }
+std::string json_text(const std::vector<LaneView>& lanes, const std::vector<Culprit>& culprits) {
+  return to_line({{"lanes", lanes}, {"culprits", culprits}});
+}
 
 std::string json_text(const Advice& advice, const std::string& toml) {
   return to_line({{"findings", advice.findings}, {"toml", toml}});
@@ -183,13 +203,19 @@ std::string json_text(const Advice& advice, const std::string& toml) {
 LoadResult parse_load_result(const std::string& text, const std::string& source,
                              const JsonLimits& limits) {
   try {
-    LimitCheck check(limits);
-    Json::sax_parse(text, &check);
-    LoadResult result = Json::parse(text).get<LoadResult>();
+    LoadResult result = parse_within(text, limits).get<LoadResult>();
     check_weights(result.observation);
     return result;
   } catch (const BadResult& error) {
     throw std::runtime_error(source + ": not a result of `bulkhead load`: " + error.what());
+  }
+}
+
+StatusPage parse_status(const std::string& text, const std::string& source) {
+  try {
+    return parse_within(text, {}).get<StatusPage>();
+  } catch (const BadResult& error) {
+    throw std::runtime_error(source + ": not a bulkhead status page: " + error.what());
   }
 }
 

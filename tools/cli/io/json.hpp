@@ -2,6 +2,8 @@
 
 #include "advise/advice.hpp"
 #include "load/result.hpp"
+#include "metrics/culprits.hpp"
+#include "metrics/status.hpp"
 #include "top/view.hpp"
 
 #include <cstddef>
@@ -13,7 +15,8 @@
 namespace bulkhead::cli {
 
 std::string json_text(const LoadResult& result);
-std::string json_text(const std::vector<LaneView>& lanes);
+std::string json_text(const std::vector<LaneView>& lanes,
+                      const std::vector<Culprit>& culprits = {});
 std::string json_text(const Advice& advice, const std::string& toml);
 
 /// A load result is 6 levels deep. The largest has 65,536 lanes and tenants, and 6 million values.
@@ -27,5 +30,8 @@ struct JsonLimits {
 /// number out of range, or is over a limit.
 LoadResult parse_load_result(const std::string& text, const std::string& source,
                              const JsonLimits& limits = {});
+
+/// Likewise for a server's status page. Fields that it does not know are skipped.
+StatusPage parse_status(const std::string& text, const std::string& source);
 
 }  // namespace bulkhead::cli

@@ -61,8 +61,27 @@ double peak_backlog(const Records& records, const Scenario& scenario, int slots)
   return waiting.peak();
 }
 
-bool lacked_room(Reason reason) {
-  return reason == Reason::queue_full || reason == Reason::key_full || reason == Reason::overloaded;
+/// Over the tasks that started.
+double mean_wait_seconds(const Records& records) {
+  double waited = 0;
+  double started = 0;
+  for (const Record* record : records) {
+    waited += record->started() ? in_seconds(record->start - record->arrival) : 0;
+    started += record->started() ? 1 : 0;
+  }
+  return ratio(waited, started);
+}
+
+/// The planned mean, or 0 if no task calls a dependency: only a dependency congests.
+double usual_run_seconds(const Records& records, const Scenario& scenario) {
+  double planned = 0;
+  bool calls_dependency = false;
+  for (const Record* record : records) {
+    const Tenant& tenant = scenario.tenants[record->tenant];
+    planned += in_seconds(tenant.cpu + tenant.block);
+    calls_dependency = calls_dependency || tenant.dependency.has_value();
+  }
+  return calls_dependency ? planned / static_cast<double>(records.size()) : 0;
 }
 
 LaneLoad load_of(const Records& records, const Scenario& scenario, const LanePlan& lane) {
@@ -70,14 +89,21 @@ LaneLoad load_of(const Records& records, const Scenario& scenario, const LanePla
                 .is_partition = lane.is_partition,
                 .size = lane.size,
                 .traffic = traffic_of(records, scenario, lane),
-                .peak_backlog = peak_backlog(records, scenario, lane.size.max_concurrency)};
+                .peak_backlog = peak_backlog(records, scenario, lane.size.max_concurrency),
+                .is_fair = lane.is_fair,
+                .has_target_wait = lane.has_target_wait,
+                .is_adaptive = lane.is_adaptive,
+                .wait_seconds = mean_wait_seconds(records),
+                .usual_run_seconds = usual_run_seconds(records, scenario)};
   StepFunction slots;
   std::map<std::string_view, Records> by_key;
   for (const Record* record : records) {
     by_key[scenario.tenants[record->tenant].key].push_back(record);
-    load.refused += lacked_room(record->reason) ? 1 : 0;
-    load.expired += record->reason == Reason::expired ? 1 : 0;
-    load.too_heavy += record->reason == Reason::bad_weight ? 1 : 0;
+    const Reason reason = record->reason;
+    load.refused += reason == Reason::queue_full || reason == Reason::overloaded ? 1 : 0;
+    load.key_refused += reason == Reason::key_full ? 1 : 0;
+    load.expired += reason == Reason::expired ? 1 : 0;
+    load.too_heavy += reason == Reason::bad_weight ? 1 : 0;
     if (record->started()) {
       slots.add_span(record->start, record->end, scenario.tenants[record->tenant].weight);
     }

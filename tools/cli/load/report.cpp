@@ -65,7 +65,7 @@ std::string legend(const std::vector<Timeline>& timelines, std::size_t total) {
   std::string html = "<div class='legend'>";
   for (std::size_t index = 0; index < timelines.size(); ++index) {
     html += fmt::format("<span class='c{}'>{}</span>", index,
-                        html_escaped(short_name(timelines[index].lane)));
+                        svg::escaped(short_name(timelines[index].lane)));
   }
   if (timelines.size() < total) {
     html += fmt::format("<small>the worst {} of {}</small>", timelines.size(), total);
@@ -101,7 +101,7 @@ std::string plots(const LoadResult& result, TimelinesOf timelines_of, const Meas
     }
     const std::string description = fmt::format("{} over time: {}", measure.title, run.name);
     html +=
-        fmt::format("<figure><figcaption>{}</figcaption>\n{}</figure>\n", html_escaped(run.name),
+        fmt::format("<figure><figcaption>{}</figcaption>\n{}</figure>\n", svg::escaped(run.name),
                     svg_plot(description, lines, axis, result.observation.seconds));
   }
   return html + "</div>\n";
@@ -124,9 +124,9 @@ std::string scrolling(const Table& table) {
 std::string html_report(const LoadResult& result) {
   constexpr std::size_t most_rows = 200;
   std::string html = fmt::format("{0}<title>{1}</title>\n<h1>{1}</h1>\n", page_head,
-                                 html_escaped(printable(result.title)));
+                                 svg::escaped(printable(result.title)));
   for (const std::string& sentence : summary_sentences(result)) {
-    html += fmt::format("<p>{}</p>\n", html_escaped(sentence));
+    html += fmt::format("<p>{}</p>\n", svg::escaped(sentence));
   }
   const Run& own = result.runs.front();
   html += "<h2>Tenants</h2>\n" + scrolling(tenant_table(result, most_rows));
@@ -141,7 +141,7 @@ std::string html_report(const LoadResult& result) {
   html += scrolling(lane_table(result, most_rows));
   html += plot_section(result, &Run::timelines, own.lanes.size());
   return html + fmt::format("<h2>Configuration</h2>\n<pre>{}</pre>\n</html>\n",
-                            html_escaped(result.configuration));
+                            svg::escaped(result.configuration));
 }
 
 }  // namespace bulkhead::cli

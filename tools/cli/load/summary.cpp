@@ -193,6 +193,11 @@ void add_run(LoadResult& result, std::string_view name, const Scenario& scenario
       run.timelines.back().limit = limits[lane];
     }
   }
+  if (result.runs.size() == 1) {  // The run that the advisor observes.
+    for (std::size_t lane = 0; lane < limits.size(); ++lane) {
+      result.observation.lanes.at(lane).limit = static_cast<int>(limits[lane].back());
+    }
+  }
   for (const std::size_t tenant : worst_rows(result.runs.front().tenants, most_timelines)) {
     run.tenant_timelines.push_back(
         timeline_of(scenario.tenants[tenant].name, by_tenant[tenant], scenario));

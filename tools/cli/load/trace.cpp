@@ -35,7 +35,7 @@ std::vector<LanePlan> plans_of(const Stats& stats) {
   for (const LaneStats& lane : stats.lanes) {
     plans.push_back({lane.name, plans.size() < stats.partitions, size_of(lane),
                      lane.max_wait > Time(0) ? std::optional(lane.max_wait) : std::nullopt,
-                     lane.fair, lane.min_concurrency > 0});
+                     lane.fair, lane.min_concurrency > 0, lane.target_wait > Time(0)});
   }
   return plans;
 }

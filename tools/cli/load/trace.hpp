@@ -48,6 +48,7 @@ struct LanePlan {
   std::optional<Time> max_wait{};
   bool is_fair = false;
   bool is_adaptive = false;  ///< It finds its own limit.
+  bool has_target_wait = false;
 };
 
 std::vector<LanePlan> plans_of(const Stats& stats);

@@ -45,6 +45,18 @@ std::unordered_map<std::string_view, const Named*> by_name(const std::vector<Nam
   return index;
 }
 
+/// A lane that the earlier page did not list keeps its whole counts.
+void subtract_counters(ExecutorStatus& status, const ExecutorStatus& earlier) {
+  auto earlier_lanes = by_name(earlier.lanes);
+  for (LaneStatus& lane : status.lanes) {
+    if (const LaneStatus* before = earlier_lanes[lane.name]) {
+      for (const auto field : {&LaneStatus::refused, &LaneStatus::dropped, &LaneStatus::failed}) {
+        subtract(lane.*field, before->*field);
+      }
+    }
+  }
+}
+
 void subtract_unless_restarted(ScrapedExecutor& executor, const ScrapedExecutor& earlier) {
   auto earlier_lanes = by_name(earlier.lanes);
   const auto continues = [&](const ScrapedLane& lane) {
@@ -54,6 +66,7 @@ void subtract_unless_restarted(ScrapedExecutor& executor, const ScrapedExecutor&
   if (earlier.seconds <= executor.seconds && earlier.lanes.size() == executor.lanes.size() &&
       std::ranges::all_of(executor.lanes, continues)) {
     executor.seconds -= earlier.seconds;
+    subtract_counters(executor.status, earlier.status);
     for (ScrapedLane& lane : executor.lanes) {
       subtract_counters(lane, *earlier_lanes[lane.name]);
     }

@@ -93,13 +93,13 @@ class SeriesTable {
 
 struct PartialExecutor {
   ScrapedExecutor values{};
-  std::bitset<3> seen{};
+  std::bitset<4> seen{};
 };
 
 struct PartialLane {
   std::size_t executor = 0;
   ScrapedLane values{};
-  std::bitset<1 + series::scalars.size() + series::by_reason.size() + 2 * series::timings.size()>
+  std::bitset<2 + series::scalars.size() + series::by_reason.size() + 2 * series::timings.size()>
       seen{};
   std::array<std::bitset<reason_count>, series::by_reason.size()> seen_reasons{};
   std::array<ExportedBuckets, series::timings.size()> buckets{};
@@ -127,16 +127,17 @@ void read_reason(PartialLane& lane, std::size_t outcome_index, Sample& sample) {
 }
 
 SeriesTable<PartialExecutor> executor_series() {
+  using Samples = SeriesTable<PartialExecutor>::Samples;
   SeriesTable<PartialExecutor> table;
-  const auto add = [&](std::string_view name, auto field) {
-    table.add(std::string(name), SeriesTable<PartialExecutor>::Samples::one,
-              [field](PartialExecutor& executor, Sample& sample) {
-                assign(executor.values.*field, sample);
-              });
+  const auto add = [&](std::string_view name, auto field, Samples samples = Samples::one) {
+    table.add(std::string(name), samples, [field](PartialExecutor& executor, Sample& sample) {
+      assign(executor.values.*field, sample);
+    });
   };
   add(series::uptime, &ScrapedExecutor::seconds);
   add(series::partitions, &ScrapedExecutor::partitions);
   add(series::shared_workers, &ScrapedExecutor::shared_workers);
+  add(series::shared_workers_stuck, &ScrapedExecutor::shared_workers_stuck, Samples::one_or_none);
   return table;
 }
 
@@ -145,6 +146,8 @@ SeriesTable<PartialLane> lane_series() {
   SeriesTable<PartialLane> table;
   table.add(std::string(series::is_partition), Samples::one,
             [](PartialLane& lane, Sample& sample) { assign(lane.values.partitions, sample); });
+  table.add(std::string(series::stuck), Samples::one_or_none,
+            [](PartialLane& lane, Sample& sample) { assign(lane.values.stuck, sample); });
   for (const series::Scalar& scalar : series::scalars) {
     table.add(std::string(scalar.name), scalar.required ? Samples::one : Samples::one_or_none,
               [&scalar](PartialLane& lane, Sample& sample) {

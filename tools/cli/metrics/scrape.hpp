@@ -2,6 +2,8 @@
 
 #include <bulkhead/stats.hpp>
 
+#include "metrics/status.hpp"
+
 #include <string>
 #include <string_view>
 #include <vector>
@@ -12,6 +14,7 @@ namespace bulkhead::cli {
 /// Its histograms are only as fine as the exported ones: a factor of two.
 struct ScrapedLane : LaneStats {
   int partitions = 0;  ///< 1 for a partition, and how many there are among folded lanes.
+  int stuck = 0;       ///< Likewise, for a lane that has a stuck task.
 };
 
 struct ScrapedExecutor {
@@ -20,6 +23,8 @@ struct ScrapedExecutor {
   int partitions = 0;
   int shared_workers = 0;
   std::vector<ScrapedLane> lanes{};
+  bool shared_workers_stuck = false;
+  ExecutorStatus status{};  ///< Empty if there was no status page.
 };
 
 using Scrape = std::vector<ScrapedExecutor>;

@@ -19,6 +19,9 @@ std::string abbreviated(std::string_view text, std::size_t kept);
 
 inline std::string short_name(std::string_view name) { return abbreviated(name, 16); }
 
+/// A key has at most 64 bytes, and is shown whole so that it can be searched for.
+inline std::string key_text(std::string_view key) { return abbreviated(key, 32); }
+
 /// Three significant digits and a unit: "1.25 ms".
 std::string time_text(double seconds);
 

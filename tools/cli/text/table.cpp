@@ -1,5 +1,7 @@
 #include "text/table.hpp"
 
+#include "svg/picture.hpp"
+
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -63,7 +65,7 @@ std::string table_text(const Table& table) {
 std::string html_table(const Table& table) {
   const auto cell = [](std::string_view tag, const Column& column, const std::string& text) {
     return fmt::format("<{0} class='{1}{2}'>{3}</{0}>", tag, column.is_text ? "text" : "figure",
-                       column.group.empty() ? "" : " first", html_escaped(text));
+                       column.group.empty() ? "" : " first", svg::escaped(text));
   };
   std::string titles;
   std::string headings;
@@ -73,7 +75,7 @@ std::string html_table(const Table& table) {
       const auto next = std::find_if(column + 1, table.columns.end(),
                                      [](const Column& each) { return !each.group.empty(); });
       titles += fmt::format("<th colspan='{}' class='{}'>{}</th>", next - column,
-                            column->group.empty() ? "text" : "first", html_escaped(column->group));
+                            column->group.empty() ? "text" : "first", svg::escaped(column->group));
     }
   }
   std::string html =
@@ -86,18 +88,6 @@ std::string html_table(const Table& table) {
     html += "</tr>\n";
   }
   return html + "</table>\n";
-}
-
-std::string html_escaped(std::string_view text) {
-  std::string html;
-  for (const char byte : text) {
-    if (std::string_view("&<>\"'").find(byte) == std::string_view::npos) {
-      html += byte;
-    } else {
-      html += fmt::format("&#{};", static_cast<int>(byte));
-    }
-  }
-  return html;
 }
 
 }  // namespace bulkhead::cli

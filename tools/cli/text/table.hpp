@@ -2,7 +2,6 @@
 
 #include <cstddef>
 #include <string>
-#include <string_view>
 #include <vector>
 
 namespace bulkhead::cli {
@@ -25,8 +24,5 @@ std::vector<std::string> text_lines(const Table& table, std::size_t width = std:
 std::string table_text(const Table& table);
 
 std::string html_table(const Table& table);
-
-/// For an element's content or a quoted attribute.
-std::string html_escaped(std::string_view text);
 
 }  // namespace bulkhead::cli

@@ -12,18 +12,20 @@ namespace bulkhead::cli {
 namespace {
 
 /// From best to worst.
-constexpr std::array<std::string_view, 9> states{
-    "idle", "ok", "queueing", "paused", "closed", "failing", "dropping", "refusing", "stuck"};
+constexpr std::array<std::string_view, 10> states{"idle",    "ok",      "queueing", "paused",
+                                                  "closed",  "failing", "dropping", "refusing",
+                                                  "starved", "stuck"};
 
-std::string_view state_of(const LaneStats& lane) {
+std::string_view state_of(const ScrapedLane& lane, const ScrapedExecutor& executor) {
+  if (lane.stuck > 0) {
+    return "stuck";
+  }
   if (lane.closed || lane.paused) {
     return lane.closed ? "closed" : "paused";
   }
-  // A lane of slow tasks may also end none between two readings, so the age of a task decides.
-  constexpr std::chrono::seconds stuck_after{10};
-  if (lane.completed + lane.failed == 0 && lane.oldest_running > stuck_after &&
-      lane.pending + lane.refused > 0) {
-    return "stuck";
+  if (executor.shared_workers_stuck && lane.slots_in_use > lane.workers &&
+      lane.oldest_waiting.count() > 0) {
+    return "starved";
   }
   if (lane.refused + lane.dropped > 0) {
     return lane.refused >= lane.dropped ? "refusing" : "dropping";
@@ -53,12 +55,13 @@ std::vector<LaneView> view_of(const Scrape& scrape) {
       return ratio(static_cast<double>(count), executor.seconds);
     };
     for (const ScrapedLane& lane : executor.lanes) {
-      views.push_back({executor.name, lane.name, std::string(state_of(lane)), lane.slots_in_use,
-                       lane.max_concurrency, lane.pending, lane.queue_capacity,
+      views.push_back({executor.name, lane.name, std::string(state_of(lane, executor)),
+                       lane.slots_in_use, lane.max_concurrency, lane.pending, lane.queue_capacity,
                        rate(lane.completed), rate(lane.refused), rate(lane.dropped),
                        rate(lane.failed), in_seconds(lane.queue_wait.quantile(0.99)),
                        in_seconds(lane.run_time.quantile(0.99)), in_seconds(lane.oldest_waiting),
-                       lane.hottest_key_share});
+                       lane.hottest_key_share,
+                       lane.min_concurrency > 0 ? lane.limit : lane.max_concurrency});
     }
   }
   std::ranges::stable_sort(views, std::greater(), severity);
@@ -76,7 +79,7 @@ Table view_table(const std::vector<LaneView>& lanes) {
   const auto time_or_dash = [](double seconds) { return seconds > 0 ? time_text(seconds) : "-"; };
   for (const LaneView& lane : lanes) {
     table.rows.push_back({(several ? short_name(lane.executor) + "/" : "") + short_name(lane.lane),
-                          lane.state, fmt::format("{}/{}", lane.slots_in_use, lane.max_concurrency),
+                          lane.state, fmt::format("{}/{}", lane.slots_in_use, lane.limit),
                           fmt::format("{}/{}", lane.pending, lane.queue_capacity),
                           number_text(lane.completed_per_second),
                           number_text(lane.refused_per_second), time_or_dash(lane.wait_p99_seconds),

@@ -13,7 +13,8 @@ namespace bulkhead::cli {
 struct LaneView {
   std::string executor{};
   std::string lane{};
-  /// "stuck", "refusing", "dropping", "failing", "closed", "paused", "queueing", "ok" or "idle".
+  /// "stuck", "starved", "refusing", "dropping", "failing", "closed", "paused", "queueing", "ok" or
+  /// "idle".
   std::string state{};
   int slots_in_use = 0;
   int max_concurrency = 0;
@@ -27,6 +28,7 @@ struct LaneView {
   double run_p99_seconds = 0;
   double oldest_waiting_seconds = 0;
   double hottest_key_share = 0;
+  int limit = 0;  ///< `max_concurrency`, unless the lane finds its own limit.
 };
 
 /// Worst first: by state, then by tasks lost a second, then by waiting time, then by throughput.
