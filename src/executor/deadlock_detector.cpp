@@ -256,6 +256,12 @@ bool DeadlockDetector::is_blocked_fairly(const Wait& waiter, Task& entry) noexce
       stuck_in_lane_.push_back(wait.worker->fair_task());
     }
   }
+  // A task with a strand needs a place, even beside free slots, while its key holds any.
+  const auto has_its_key = [&](const DetailedControl* each) { return each->key() == task->key(); };
+  if (&entry == waiter.blocked->entry && task->has_strand &&
+      std::ranges::any_of(stuck_in_lane_, has_its_key)) {
+    return true;
+  }
   return lane.locked().fair_order()->is_blocked(*task, left, stuck_in_lane_);
 }
 

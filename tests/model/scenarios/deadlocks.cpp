@@ -138,6 +138,13 @@ SCENARIO(a_cycle_through_a_fair_lanes_threads_ends) {
   stage.require_as_new();
 }
 
+// A task with a strand needs a place while its key holds a slot, and this lane has none.
+SCENARIO(a_strands_wait_for_room_under_its_own_key_ends) {
+  Stage stage({.max_concurrency = 3, .queue_capacity = 0, .workers = 2, .fair = true});
+  stage.post([&] { stage.post({}, {.wait_for_room = for_ever, .strand = 1}); });
+  stage.require_as_new();
+}
+
 // The awaited task lacks only a slot that another key holds, whose task is not waiting.
 SCENARIO(a_wait_behind_another_key_is_no_deadlock) {
   Stage stage({.max_concurrency = 3, .queue_capacity = 2, .workers = 3, .fair = true});
