@@ -119,12 +119,13 @@ void Core::start_threads(const Options& options) {
   trimmer_.attach();
   // Both kinds take short slices, so that CPU-bound workers make no timer late.
   callback_pool().start(serve, [this, stack_size = largest_stack(options, lanes_, false),
-                                mask = SignalMask::of_this_thread()](std::optional<Thread>& thread,
-                                                                     std::function<void()> body) {
+                                slack = timer_slack(), mask = SignalMask::of_this_thread()](
+                                   std::optional<Thread>& thread, std::function<void()> body) {
     thread.emplace(
         name(), "notify", stack_size,
-        [body = std::move(body)] {
+        [slack, body = std::move(body)] {
           set_slice(short_slice);
+          set_timer_slack(slack);  // The timer thread starts the relief threads.
           body();
         },
         mask);
@@ -133,6 +134,7 @@ void Core::start_threads(const Options& options) {
       name(), "timer", std::nullopt,
       [this] {
         set_slice(short_slice);
+        set_timer_slack(1);
         timers().run();
       },
       SignalMask::all_asynchronous());

@@ -392,7 +392,7 @@ void LockedQueue::scan_ring(Nanos time, int& budget) noexcept {
 
 TaskControl* LockedQueue::expire(Nanos time, int& budget) noexcept {
   for (bool has_scanned = false;; has_scanned = true) {
-    while (Timer* timer = timers_.pop_due(time, budget)) {
+    while (Timer* timer = timers_.pop_due(time, budget, delayed_count_ > 0)) {
       auto& control = static_cast<TaskControl&>(*timer);
       if (!control.is_queued()) {
         return &control;

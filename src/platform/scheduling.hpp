@@ -2,6 +2,8 @@
 
 #include "platform/clock.hpp"
 
+#include <sys/prctl.h>
+
 #include <span>
 #include <string>
 
@@ -15,6 +17,10 @@ inline constexpr Nanos short_slice = 100 * microsecond;
 /// the thread's policy is not `SCHED_OTHER`, as after a task has set another. A child of `fork`
 /// gets the system's slice back. Threads and spawned processes inherit the thread's.
 bool set_slice(Nanos slice) noexcept;
+
+/// How late Linux may end the thread's sleeps, mostly 50 µs. Threads inherit their creator's.
+inline Nanos timer_slack() noexcept { return prctl(PR_GET_TIMERSLACK); }
+inline void set_timer_slack(Nanos slack) noexcept { prctl(PR_SET_TIMERSLACK, slack); }
 
 /// Costs a system call.
 Nanos thread_cpu_time() noexcept;

@@ -57,14 +57,19 @@ bool TimerThread::fire_one(Nanos time) noexcept {
 void TimerThread::run() noexcept {
   // Looking for requests reads a bit for every alarm.
   constexpr int fires_between_looks = 16;
+  // The thread has no timer slack, so a lone timer is on time. Dense timers share a wake-up.
+  constexpr Nanos shortest_period = 50 * microsecond;
+  Nanos next_round = 0;
   while (!stopping_.load()) {
     receive_requests();
+    const Nanos start = now();
     int fired = 0;
     while (fired < fires_between_looks && fire_one(now())) {
       ++fired;
     }
+    next_round = fired > 0 ? start + shortest_period : next_round;
     if (fired < fires_between_looks) {
-      requested_.wait(wheel_.next_work(),
+      requested_.wait(std::max(wheel_.next_work(), next_round),
                       [this] { return !requests_.empty() || stopping_.load(); });
     }
   }

@@ -53,9 +53,19 @@ class TimerWheel {
 
   /// Removes and returns a timer that is due at `time`. Each timer that it returns or moves takes
   /// one from `budget`, and it gives null when that runs out.
-  Timer* pop_due(Nanos time, int& budget) noexcept {
+  ///
+  /// While every call says `keeps_order`, the timers of one tick come in the order in which they
+  /// were scheduled. That moves each twice as often.
+  Timer* pop_due(Nanos time, int& budget, bool keeps_order = false) noexcept {
     const auto present = static_cast<std::uint64_t>(time) >> tick_shift_;
     while (budget > 0) {
+      if (Timer* timer = reversing_) {
+        --budget;
+        __builtin_prefetch(timer->further, 1);
+        cancel(*timer);
+        push_front(descending_, *timer, prefetch_hops);
+        continue;
+      }
       if (Timer* timer = descending_) {
         --budget;
         __builtin_prefetch(timer->further, 1);
@@ -72,15 +82,16 @@ class TimerWheel {
         return nullptr;
       }
       cursor_ = slot.start;
-      descending_ = std::exchange(*slot.timers, nullptr);
-      descending_->link = &descending_;
+      Timer*& reached = keeps_order ? reversing_ : descending_;
+      reached = std::exchange(*slot.timers, nullptr);
+      reached->link = &reached;
     }
     return nullptr;
   }
 
   /// When to call `pop_due` next: as the first timer is due, or earlier if many need sorting.
   Nanos next_work() noexcept {
-    if (descending_ != nullptr) {
+    if (descending_ != nullptr || reversing_ != nullptr) {
       return 0;
     }
     const Slot slot = earliest();
@@ -107,7 +118,11 @@ class TimerWheel {
     const std::uint64_t tick = std::max(timer.tick, cursor_);
     const unsigned level = (std::bit_width((tick ^ cursor_) | 1) - 1) / digit_bits;
     const unsigned digit = (tick >> (level * digit_bits)) % slots;
-    Timer*& first = wheel_[level][digit];
+    push_front(wheel_[level][digit], timer, level > 0 ? prefetch_hops : 0);
+    maybe_used_[level] |= 1U << digit;
+  }
+
+  static void push_front(Timer*& first, Timer& timer, unsigned hops) noexcept {
     timer.next_timer = std::exchange(first, &timer);
     timer.link = &first;
     if (timer.next_timer != nullptr) {
@@ -115,12 +130,10 @@ class TimerWheel {
     }
     // Those were placed lately, so they are in the cache now, as they will not be when it is due.
     const Timer* further = &timer;
-    for (unsigned hops = 0; level > 0 && hops < prefetch_hops && further->next_timer != nullptr;
-         ++hops) {
+    for (; hops > 0 && further->next_timer != nullptr; --hops) {
       further = further->next_timer;
     }
     timer.further = further;
-    maybe_used_[level] |= 1U << digit;
   }
 
   static std::uint64_t first_tick(const Slot& slot) noexcept {
@@ -151,6 +164,7 @@ class TimerWheel {
   unsigned tick_shift_;
   std::uint64_t cursor_ = 0;
   Timer* descending_ = nullptr;  // The slot that the cursor has just reached.
+  Timer* reversing_ = nullptr;   // The same, while it is still newest first.
   std::array<std::uint16_t, levels> maybe_used_{};
   std::array<std::array<Timer*, slots>, levels> wheel_{};
 };
