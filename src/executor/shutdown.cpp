@@ -71,8 +71,11 @@ class PermitUnblocker {
  private:
   std::size_t unblock(LaneState& lane, const LaneLock& lock, std::int64_t held) noexcept {
     LaneLimits limits = lane.queue().limits();
-    const std::size_t dropped =
+    std::size_t dropped =
         lock->drop_heavier_than(lane.settings().max_concurrency() - held, Reason::closed);
+    if (dropped == 0 && limits.fair != 0) {
+      dropped = lock->unblock_keys(Reason::closed);
+    }
     // What is left fits beside the permits, or is a continuation, which may be what releases one.
     const std::int64_t needed = held + lock->heaviest_waiting();
     if (dropped > 0 || needed > limits.open_slots() ||

@@ -79,7 +79,7 @@ bool may_follow_up(LaneState& lane, const Request& request, LaneLimits limits) n
   const std::int64_t beside_permits =
       lane.settings().max_concurrency() - lane.quiescence().held_by_permits();
   return is_inside && !request.is_delayed &&
-         (limits.starved == 0 || request.weight <= beside_permits);
+         (limits.starved == 0 || (limits.fair == 0 && request.weight <= beside_permits));
 }
 
 Verdict find_place(LaneState& lane, const Request& request, Place& place) noexcept {

@@ -163,11 +163,13 @@ Task* FairOrder::pop(std::int64_t free_slots, std::int64_t slots) noexcept {
 KeyState* FairOrder::choose_key(std::int64_t free_slots) noexcept {
   KeyState* best = holding_nothing_.front();
   double least = best != nullptr ? best->rank : 0;
-  if (rules_.slots == KeyRules::dynamic && free_slots <= 1) {
+  if (rules_.slots == KeyRules::dynamic && free_slots <= 1 && !exempts_continuations_) {
     return best;  // No key that holds a slot may take the last one.
   }
   for (KeyState* key = holding_slots_.front(); key != nullptr; key = key->links.after) {
-    if (rules_.may_take(key->held, task_weight(*key->startable.front()), free_slots)) {
+    const DetailedControl& next = *key->startable.front();
+    if (rules_.may_take(key->held, task_weight(next), free_slots) ||
+        (exempts_continuations_ && next.task->ops->is_continuation)) {
       accrue(*key);
       if (best == nullptr || key->used < least) {
         best = key;

@@ -84,6 +84,8 @@ class FairOrder final : public WaitOrder {
   void publish_waiting_keys() noexcept { waiting_keys_.store(queued_keys_, relaxed); }
 
   void configure(bool is_fair, KeyRules rules) noexcept;
+  /// From now on a continuation may take a free slot however many its key holds.
+  void exempt_continuations() noexcept { exempts_continuations_ = true; }
 
   [[nodiscard]] bool empty() const noexcept override {
     return arrivals_.empty() && keyless_.empty();
@@ -132,6 +134,7 @@ class FairOrder final : public WaitOrder {
   alignas(cache_line) const Clock& clock_;
   KeyRules rules_;
   bool is_fair_ = true;
+  bool exempts_continuations_ = false;
   Nanos time_ = 0;
 
   TaskList arrivals_;  // Every waiting task of a key, oldest first.

@@ -291,6 +291,15 @@ std::size_t LockedQueue::drop_heavier_than(std::int64_t slots, Reason reason) no
   return count;
 }
 
+std::size_t LockedQueue::unblock_keys(Reason reason) noexcept {
+  fair_->exempt_continuations();
+  const auto matches = [](Task& entry) {
+    const DetailedControl* task = as_fair(TaskControl::from(&entry));
+    return task != nullptr && task->key_state->held > 0 && may_be_dropped(entry);
+  };
+  return drop_waiting_if(matches, reason);
+}
+
 std::size_t LockedQueue::drop_unstarted(Reason reason) noexcept {
   std::size_t count = drop_pending(reason);
   TaskList removed;

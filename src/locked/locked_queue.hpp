@@ -87,6 +87,9 @@ class LockedQueue {
   /// Drops it if it is queued. Its submitter last tried to publish it at `ticket`.
   void cancel(TaskControl& control, std::uint64_t ticket) noexcept;
   std::size_t drop_heavier_than(std::int64_t slots, Reason reason) noexcept;
+  /// For a fair lane that held permits keep from ending. Drops the waiting tasks of the keys that
+  /// hold slots, and lets their continuations start.
+  std::size_t unblock_keys(Reason reason) noexcept;
   /// Drops the pending entry that stands for `task`, if there is one.
   void drop_if_pending(const Task& task, Reason reason) noexcept;
   std::size_t drop_pending(Reason reason) noexcept { return drop_heavier_than(0, reason); }

@@ -16,6 +16,7 @@ struct LaneLimits {
   std::uint64_t ending : 1 = 0;  ///< Only the executor's own tasks and callbacks may submit.
   std::uint64_t sealed : 1 = 0;  ///< Only continuations may be submitted, from now on.
   /// Shutdown has dropped tasks that did not fit beside held permits, and such tasks are refused.
+  /// A fair lane then refuses all tasks, because a permit may be in the way of any key.
   std::uint64_t starved : 1 = 0;
   std::uint64_t ended : 1 = 0;  ///< Continuations are refused too.
   std::uint64_t fair : 1 = 0;
