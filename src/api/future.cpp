@@ -53,8 +53,11 @@ bool wait_for_task(FutureState& state, Origin origin, WaitLimit& limit) noexcept
   spin_then_sleep(
       until, [&] { return (phase::of(state).load() & (phase::ready | phase::interrupted)) != 0; },
       [&] {
-        if (worker == nullptr && (worker = CurrentTask::worker_of(origin.executor)) != nullptr) {
-          worker->begin_wait(blocked);
+        if (worker == nullptr) {
+          worker = CurrentTask::worker_of(origin.executor);
+          if (worker != nullptr) {
+            worker->begin_wait(blocked);
+          }
         }
         sleep_on(state, until);
       });

@@ -164,7 +164,7 @@ TEST_F(ASIO_SUITE, AJoinIsDeliveredWhenItsLastPartEnds) {
   asio::async_get(
       when_all(std::move(futures)),
       net::bind_executor(io, [&](const std::exception_ptr& /*error*/,
-                                 std::vector<Future<void>> done) { parts = done.size(); }));
+                                 const std::vector<Future<void>>& done) { parts = done.size(); }));
   EXPECT_EQ(io.poll(), 0U);
   rig.gate.open();
   io.run();

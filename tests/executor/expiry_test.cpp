@@ -6,7 +6,7 @@
 
 #include "captures.hpp"
 #include "heap.hpp"
-#include "support/rig.hpp"
+#include "support/manual_rig.hpp"
 #include "support/sanitizers.hpp"
 #include "support/threads.hpp"
 
@@ -79,34 +79,34 @@ TEST(Expiry, DropsATaskOnTimeAndNoSoonerWhileEveryWorkerIsStuck) {
 }
 
 TEST(Expiry, TheEarlierOfMaxWaitAndDeadlineCounts) {
-  const Rig rig(1, 2);
-  rig.occupy();
-  const auto soon = Clock::now() + a_moment;
-  EXPECT_EQ(outcome(rig.lane.run(nothing, {.max_wait = 1h, .deadline = soon})), Reason::expired);
-  EXPECT_GE(Clock::now(), soon);
-  EXPECT_EQ(outcome(rig.lane.run(nothing, {.max_wait = 1ms, .deadline = soon + 1h})),
+  const ManualRig rig(1, 2);
+  rig.lane.pause();
+  EXPECT_EQ(outcome(rig.lane.run(nothing, {.max_wait = 1h, .deadline = rig.start + 1s})),
             Reason::expired);
+  EXPECT_EQ(rig.elapsed(), 1s);
+  EXPECT_EQ(outcome(rig.lane.run(nothing, {.max_wait = 2s, .deadline = rig.start + 1h})),
+            Reason::expired);
+  EXPECT_EQ(rig.elapsed(), 3s);
 }
 
 TEST(Expiry, TheLanesMaxWaitIsTheDefaultForItsTasksAndPermits) {
-  const Rig rig({.lanes = {{.name = "db", .max_wait = 1ms}}});
-  rig.occupy(1, {.max_wait = Hours::max()});
+  const ManualRig rig({.name = "db", .max_wait = 1s});
+  rig.lane.pause();
   Future<void> patient = rig.lane.run(nothing, {.max_wait = 1h});
   EXPECT_EQ(outcome(rig.lane.run(nothing)), Reason::expired);
   EXPECT_EQ(outcome(rig.lane.run(nothing, {.timeout = 1h})), Reason::expired);
   EXPECT_EQ(outcome(rig.lane.acquire()), Reason::expired);
-  EXPECT_EQ(rig.stats().max_wait, 1ms);
-  rig.release();
+  EXPECT_EQ(rig.elapsed(), 3s);
+  EXPECT_EQ(rig.executor.stats().lanes.front().max_wait, 1s);
+  rig.lane.resume();
   EXPECT_EQ(outcome(patient), Reason::none);
 }
 
 TEST(Expiry, LeavesATaskThatHasStarted) {
-  const Rig rig(1, 1);
-  const Job outlasts_its_max_wait = [] { std::this_thread::sleep_for(2 * a_moment); };
-  EXPECT_TRUE(eventually([&] {  // On a busy machine it may expire before it starts.
-    return outcome(rig.lane.run(outlasts_its_max_wait, {.max_wait = a_moment})) == Reason::none;
-  }));
-  EXPECT_EQ(rig.counts().failed, 0U);
+  ManualRig rig(1, 1);
+  const Job outlasts_its_max_wait = [&] { rig.executor.advance(2s); };
+  EXPECT_EQ(outcome(rig.lane.run(outlasts_its_max_wait, {.max_wait = 1s})), Reason::none);
+  EXPECT_EQ(rig.counts(), (Counts{.accepted = 1, .completed = 1}));
 }
 
 TEST(Expiry, OfAHeavyTaskAtTheHeadStartsTheLightOnes) {

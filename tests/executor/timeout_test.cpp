@@ -5,7 +5,7 @@
 #include <stop_token>
 
 #include "captures.hpp"
-#include "support/rig.hpp"
+#include "support/manual_rig.hpp"
 #include "support/threads.hpp"
 
 namespace bulkhead::test {
@@ -18,6 +18,19 @@ void overrun(const Lane& lane, const Gate& gate) {
   const int before = gate.arrivals();
   EXPECT_EQ(outcome(lane.run(gate.task(), {.timeout = 1ms})), Reason::timed_out);
   EXPECT_TRUE(gate.reached_by(before + 1));
+}
+
+/// Runs a task of an hour's length, and gives how long after the rig's start it timed out.
+Clock::duration time_of_timeout(ManualRig& rig, const TaskOptions& options, Duration wait) {
+  Clock::duration time{};
+  const Job task = [&] { rig.executor.advance(1h); };
+  rig.lane.run(task, options).on_done([&](Future<void> done) {
+    EXPECT_EQ(outcome(done), Reason::timed_out);
+    time = rig.elapsed();
+  });
+  rig.executor.advance(wait);
+  rig.executor.drain();
+  return time;
 }
 
 TEST(Timeout, FailsTheFutureEarlyButTheTaskStaysActiveUntilItsBodyEnds) {
@@ -45,15 +58,8 @@ TEST(Timeout, FailsTheFutureEarlyButTheTaskStaysActiveUntilItsBodyEnds) {
 }
 
 TEST(Timeout, IsNotUsedUpByWaiting) {
-  const Rig rig(1, 1);
-  const Gate body;
-  rig.occupy();
-  Future<void> future = rig.lane.run(body.task(), {.timeout = a_moment});
-  EXPECT_FALSE(future.wait_for(2 * a_moment));
-  const auto earliest_start = Clock::now();
-  rig.gate.open();
-  EXPECT_EQ(outcome(future), Reason::timed_out);
-  EXPECT_GE(Clock::now() - earliest_start, a_moment);
+  ManualRig rig(1, 1);
+  EXPECT_EQ(time_of_timeout(rig, {.timeout = 1s}, 5s), 6s);
 }
 
 TEST(Timeout, OfZeroOrLessFailsTheTaskAtItsStart) {
@@ -65,26 +71,20 @@ TEST(Timeout, OfZeroOrLessFailsTheTaskAtItsStart) {
 }
 
 TEST(Timeout, ADeadlineBoundsTheRunAsWell) {
-  const Rig rig(1, 0);
-  Reason reason = Reason::expired;
-  for (auto lead = a_moment; reason == Reason::expired; lead *= 2) {  // Until it starts in time.
-    const auto deadline = Clock::now() + lead;
-    reason = outcome(rig.lane.run(rig.gate.task(), {.timeout = 1h, .deadline = deadline}));
-    EXPECT_GE(Clock::now(), deadline);
-  }
-  EXPECT_EQ(reason, Reason::timed_out);
-  rig.finish();
+  ManualRig rig(1, 0);
+  EXPECT_EQ(time_of_timeout(rig, {.timeout = 1min, .deadline = rig.start + 7s}, 5s), 7s);
 }
 
 TEST(Timeout, TellsTheTasksTokenAndNotTheNextTasksOrTheCallers) {
-  const Rig rig(1, 1);
+  ManualRig rig(1, 1);
   const std::stop_source source;
-  const std::function<bool(std::stop_token)> waits = [](const std::stop_token& token) {
-    EXPECT_TRUE(eventually([&] { return token.stop_requested(); }));
+  const std::function<bool(std::stop_token)> overruns = [&](const std::stop_token& token) {
+    rig.executor.advance(1s);
+    EXPECT_TRUE(token.stop_requested());
     return true;
   };
   const std::function<bool(std::stop_token)> looks = &std::stop_token::stop_requested;
-  EXPECT_EQ(outcome(rig.lane.run(waits, {.stop = source.get_token(), .timeout = 1ms})),
+  EXPECT_EQ(outcome(rig.lane.run(overruns, {.stop = source.get_token(), .timeout = 1s})),
             Reason::timed_out);
   EXPECT_FALSE(rig.lane.run(looks).get());
   EXPECT_FALSE(rig.lane.run(looks, {.timeout = 1h}).get());
