@@ -37,7 +37,7 @@ std::int64_t count_ahead_of_key(LaneState& lane, const Verdict& verdict,
   const std::int64_t own =
       key.waiting + unstarted.without_worker * key.held / std::max<std::int64_t>(unstarted.held, 1);
   // A key with nothing waiting is a cause of the queue only as one of a crowd of such keys.
-  const auto crowd = std::max<std::int64_t>(lane.queue().limits().slots, 2);
+  const auto crowd = std::max(static_cast<int>(lane.queue().limits().slots), 2);
   if (own == 0 && (verdict.holds_slots || keys < crowd)) {
     return 0;
   }
