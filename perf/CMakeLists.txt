@@ -27,6 +27,7 @@ bulkhead_add_program(bulkhead_bench
     rows/handoff.cpp
     rows/limits.cpp
     rows/memory.cpp
+    rows/overload.cpp
     rows/quiet.cpp
     rows/server.cpp
     rows/tenants.cpp

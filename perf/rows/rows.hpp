@@ -17,6 +17,7 @@ void add_limit_rows();
 void add_weight_rows();
 void add_counter_rows();
 void add_memory_rows();
+void add_overload_rows();
 
 /// Takes the figure of one memory row in this process, which must be new.
 double probe_memory(const std::string& row);
