@@ -33,6 +33,7 @@ bulkhead_optional_part(src/config AUTO "bulkhead::config")
 bulkhead_optional_part(src/asio AUTO "bulkhead::asio")
 bulkhead_optional_part(tools/cli ${programs_by_default} "the command-line tool")
 bulkhead_optional_part(tools/examples ${programs_by_default} "the examples")
+bulkhead_optional_part(tools/examples/grpc OFF "the gRPC example")
 
 if(BUILD_TESTING)
   add_subdirectory(tests)

@@ -38,3 +38,14 @@ if(PostgreSQL_FOUND)
 else()
   target_sources(job_server PRIVATE job_server/no_database.cpp)
 endif()
+
+# The client that job_server/database/measure runs. The server builds without it.
+find_package(CURL 7.66 QUIET)
+find_package(fmt 9 CONFIG QUIET)
+if(CURL_FOUND AND fmt_FOUND)
+  bulkhead_add_program(database_load
+    SOURCES job_server/database/load.cpp job_server/database/main.cpp job_server/database/report.cpp
+    LIBRARIES CLI11::CLI11 CURL::libcurl fmt::fmt)
+  target_include_directories(database_load PRIVATE ..)  # For svg/.
+  set_target_properties(database_load PROPERTIES EXCLUDE_FROM_ALL ON)
+endif()
