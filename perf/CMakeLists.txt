@@ -23,6 +23,7 @@ bulkhead_add_program(bulkhead_bench
     contenders/threads.cpp
     rows/async.cpp
     rows/bursts.cpp
+    rows/compose.cpp
     rows/counters.cpp
     rows/handoff.cpp
     rows/limits.cpp
@@ -44,7 +45,7 @@ else()
   set_target_properties(bulkhead_bench PROPERTIES UNITY_BUILD_MODE GROUP)
   file(GLOB report_sources report/*.cpp)
   file(GLOB row_sources harness/*.cpp rows/*.cpp)
-  list(FILTER row_sources EXCLUDE REGEX "/async.cpp$")
+  list(FILTER row_sources EXCLUDE REGEX "/(async|compose).cpp$")
   set_source_files_properties(main.cpp ${report_sources} PROPERTIES UNITY_GROUP report)
   set_source_files_properties(${row_sources} contenders/contender.cpp PROPERTIES UNITY_GROUP rows)
 endif()

@@ -118,9 +118,10 @@ void write_file(const std::string& path, const std::string& text, std::ios::open
 
 /// Runs the benchmarks that the filter picks. `display` may be null, for Google Benchmark's own.
 void run_benchmarks(benchmark::BenchmarkReporter* display) {
-  for (const auto add_rows : {add_server_rows, add_quiet_rows, add_burst_rows, add_handoff_rows,
-                              add_async_rows, add_tenant_rows, add_limit_rows, add_weight_rows,
-                              add_counter_rows, add_memory_rows, add_overload_rows}) {
+  for (const auto add_rows :
+       {add_server_rows, add_quiet_rows, add_burst_rows, add_handoff_rows, add_async_rows,
+        add_tenant_rows, add_limit_rows, add_compose_rows, add_weight_rows, add_counter_rows,
+        add_memory_rows, add_overload_rows}) {
     add_rows();
   }
   benchmark::AddCustomContext("window_ms",

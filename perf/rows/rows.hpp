@@ -14,6 +14,7 @@ void add_handoff_rows();
 void add_async_rows();
 void add_tenant_rows();
 void add_limit_rows();
+void add_compose_rows();
 void add_weight_rows();
 void add_counter_rows();
 void add_memory_rows();
