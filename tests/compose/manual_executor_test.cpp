@@ -43,7 +43,7 @@ std::string play_a_mix() {
 
 TEST(ManualExecutor, TheSameCallsGiveTheSameResult) {
   const std::string first = play_a_mix();
-  EXPECT_TRUE(mentions(first, {"none", "expired", "queue_full", "key_full"}));
+  EXPECT_TRUE(mentions(first, {"none", "expired", "queue_full", "overloaded", "timed_out"}));
   for (int again = 0; again < 3; ++again) {
     EXPECT_TRUE(play_a_mix() == first);
   }
