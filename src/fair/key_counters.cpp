@@ -20,4 +20,9 @@ std::uint64_t KeyCounters::hash(std::string_view key) const noexcept {
   return XXH3_64bits_withSecret(key.data(), key.size(), secret_.data(), sizeof(secret_));
 }
 
+std::uint64_t KeyCounters::hash(std::uint64_t key_hash, std::uint64_t strand) const noexcept {
+  const std::array name{key_hash, strand};
+  return hash({reinterpret_cast<const char*>(name.data()), sizeof(name)});
+}
+
 }  // namespace bulkhead::detail

@@ -18,7 +18,7 @@ namespace bulkhead::detail {
 /// hold. A cell belongs to a key only while its counts are above zero, so nothing is ever removed.
 /// Each task remembers its cell. Racing submitters may give one key two cells, whose counts then
 /// add up. If a key's whole set is taken by others, its task goes uncounted, which errs towards
-/// accepting.
+/// accepting. A strand that has tasks takes a cell too, in which they all count as waiting.
 ///
 /// Keys are hashed with a secret of the table's own, so clients cannot make them collide.
 class KeyCounters {
@@ -36,6 +36,7 @@ class KeyCounters {
   explicit KeyCounters(std::size_t most_tasks);
 
   [[nodiscard]] std::uint64_t hash(std::string_view key) const noexcept;
+  [[nodiscard]] std::uint64_t hash(std::uint64_t key_hash, std::uint64_t strand) const noexcept;
 
   [[nodiscard]] Lookup find(std::uint64_t hash) const noexcept {
     const Cell first = first_cell(hash);
@@ -73,6 +74,15 @@ class KeyCounters {
     return true;
   }
 
+  /// Counts a waiting task whatever the counts are, and gives its cell.
+  Cell add_waiting(std::uint64_t hash) noexcept {
+    Lookup found = find(hash);
+    while (!try_add(found, hash, 0)) {
+      found = find(hash);
+    }
+    return found.cell;
+  }
+
   /// A task that was counted with `held_before` now has `held`.
   void change(Cell cell, int held_before, int held) noexcept {
     add(cell, amount(held) - amount(held_before));
@@ -95,6 +105,18 @@ class KeyCounters {
   [[nodiscard]] std::uint64_t refusals(const Lookup& found) const noexcept {
     return has_tasks(found) ? extras_[found.cell].refused.load(relaxed) : 0;
   }
+  /// Counts the waiting tasks that are delayed or behind their strand's head. A task takes itself
+  /// off before it leaves the cell.
+  void add_ineligible(Cell cell, int tasks) noexcept {
+    if (cell != no_cell) {
+      extras_[cell].ineligible.fetch_add(tasks, relaxed);
+    }
+  }
+  /// Whether a new task of the key would have to let an earlier one go first.
+  [[nodiscard]] bool has_eligible_waiter(const Lookup& found) const noexcept {
+    return found.load.waiting > 0 &&
+           found.load.waiting > extras_[found.cell].ineligible.load(relaxed);
+  }
   /// The sum of `TaskOptions::bytes`. A task takes its own off before it leaves the cell.
   Atomic<std::uint64_t>* bytes(Cell cell) noexcept {
     return cell != no_cell ? &extras_[cell].bytes : nullptr;
@@ -113,6 +135,7 @@ class KeyCounters {
   struct Extras {
     Atomic<std::uint64_t> refused;
     Atomic<std::uint64_t> bytes;
+    Atomic<std::int32_t> ineligible;
   };
 
   static bool has_tasks(const Lookup& found) noexcept { return found.word % one_tag != 0; }

@@ -25,6 +25,11 @@ struct KeyRules {
     return held == 0 || (slots == dynamic ? held < free : held + weight <= slots);
   }
 
+  /// Whether it may not take `weight`, however many slots are free.
+  [[nodiscard]] bool is_at_limit(std::int64_t held, int weight) const noexcept {
+    return slots != dynamic && !may_take(held, weight, 0);
+  }
+
   [[nodiscard]] bool may_queue(std::int64_t waiting, std::int64_t free) const noexcept {
     return waiting < (places == dynamic ? free : places);
   }

@@ -284,7 +284,7 @@ Request request_of(const Submission& submission) noexcept {
   Request request{.weight = options.weight,
                   .may_queue = may_queue(submission),
                   .is_delayed = delay_of(options) > 0,
-                  .has_strand = options.strand.has_value(),
+                  .strand = options.strand,
                   .bytes = options.bytes};
   if (submission.key != nullptr) {
     request.key = submission.screened

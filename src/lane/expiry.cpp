@@ -34,7 +34,7 @@ void time_out_task(LaneState& lane, const LaneLock& lock, TaskControl& control,
   if (control.freed_slots) {
     control.worker->end_task();
     control.worker->arena().set_disbanded(true);  // The freed slots need its helpers.
-    lock->free(weight);
+    lock->free_for_spare(control);
   }
   lock->request_stop(control);
   if (!control.joins) {

@@ -19,10 +19,14 @@ Reason judge_fairly(LaneState& lane, const Request& request, LaneLimits limits,
   if (!rules.takes_weight(request.weight)) {
     return Reason::bad_weight;
   }
-  // Only the lock's holder knows whether one of the key's running tasks has the strand.
-  verdict.holds_slots = !request.is_delayed && key.waiting == 0 && request.weight <= free_slots &&
+  const KeyCounters& counters = lane.locked().fair_order()->counters();
+  verdict.is_ineligible =
+      request.is_delayed ||
+      (request.strand &&
+       counters.find(counters.hash(verdict.key_hash, *request.strand)).load.waiting > 0);
+  verdict.holds_slots = !verdict.is_ineligible && request.weight <= free_slots &&
                         rules.may_take(key.held, request.weight, free_slots) &&
-                        !(request.has_strand && key.held > 0);
+                        !counters.has_eligible_waiter(verdict.key);
   // A task may lose the slots that it was expected to get, and the ring must still hold all.
   const bool is_within_total =
       load.held + load.waiting < std::max(limits.open_slots(), load.held) + places;

@@ -8,6 +8,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 
 // Whether a lane has room for a task, and where in its ring the task would go. It changes nothing.
 namespace bulkhead::detail {
@@ -17,7 +18,7 @@ struct Request {
   int weight = 1;
   bool may_queue = true;
   bool is_delayed = false;
-  bool has_strand = false;
+  std::optional<std::uint64_t> strand{};
   /// Whether it comes from one of the executor's own tasks or callbacks. Only shutdown asks.
   enum class Inside : std::uint8_t { ask_thread, yes, no } inside = Inside::ask_thread;
   std::size_t bytes = 0;
@@ -30,6 +31,7 @@ struct Verdict {
   // In a fair lane.
   bool is_fair = false;
   bool holds_slots = false;
+  bool is_ineligible = false;  ///< It is delayed, or its strand has a task.
   std::uint64_t key_hash = 0;
   KeyCounters::Lookup key{};
 };

@@ -21,6 +21,10 @@ std::optional<Reason> reserve(LaneState& lane, const Request& request, const Ver
     task.key_hash = verdict.key_hash;
     task.cell = verdict.key.cell;
     task.is_counted_as_held = verdict.holds_slots;
+    task.set_ineligible(counters, verdict.is_ineligible);
+    if (task.has_strand) {
+      task.strand_cell = counters.add_waiting(counters.hash(task.key_hash, task.strand));
+    }
   } else if (task.has_strand || task.priority != 0) {
     return Reason::bad_option;  // The lane has just stopped being fair.
   }

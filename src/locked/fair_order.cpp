@@ -14,8 +14,8 @@ using KeyQueue = KeyState::Queue;
 
 // Keys whose use is this close to the virtual clock simply take turns, which needs no sorting.
 constexpr double round_robin_band = 20 * microsecond;
-// A key is held to no more than this much of its past use.
-constexpr double largest_debt = 30 * second;
+// A key is never further than this ahead of the virtual clock, or behind it.
+constexpr double largest_lag = 30 * second;
 // Most tasks have ended by then.
 constexpr Nanos first_reservation = 100 * millisecond;
 
@@ -35,7 +35,8 @@ FairOrder::FairOrder(std::size_t most_tasks, const Clock& clock)
 void FairOrder::configure(bool is_fair, KeyRules rules) noexcept {
   is_fair_ = is_fair;
   rules_ = rules;
-  readmit_heavy_keys();
+  readmit(at_limit_);
+  readmit(too_heavy_);
 }
 
 Task* FairOrder::oldest() const noexcept {
@@ -57,7 +58,8 @@ Nanos FairOrder::time() noexcept {
 
 void FairOrder::accrue(KeyState& key) noexcept {
   const auto elapsed = static_cast<double>(time() - std::exchange(key.accrued_at, time()));
-  key.used = std::min(key.used + elapsed * key.held, virtual_time_ + largest_debt);
+  key.used = std::clamp(key.used + elapsed * key.held, virtual_time_ - largest_lag,
+                        virtual_time_ + largest_lag);
 }
 
 SortedQueue<KeyState>& FairOrder::queue_of(const KeyState& key) noexcept {
@@ -65,7 +67,10 @@ SortedQueue<KeyState>& FairOrder::queue_of(const KeyState& key) noexcept {
   if (key.queue == KeyQueue::holds_nothing) {
     return holding_nothing_;
   }
-  return key.queue == KeyQueue::holds_slots ? holding_slots_ : too_heavy_;
+  if (key.queue == KeyQueue::holds_slots) {
+    return holding_slots_;
+  }
+  return key.queue == KeyQueue::at_limit ? at_limit_ : too_heavy_;
 }
 
 void FairOrder::enqueue(KeyState& key) noexcept {
@@ -74,6 +79,9 @@ void FairOrder::enqueue(KeyState& key) noexcept {
   }
   const bool is_outlier = key.held == 0 && std::abs(key.used - virtual_time_) > round_robin_band;
   key.queue = key.held == 0 ? KeyQueue::holds_nothing : KeyQueue::holds_slots;
+  if (key.held > 0 && rules_.is_at_limit(key.held, task_weight(*key.startable.front()))) {
+    key.queue = KeyQueue::at_limit;
+  }
   key.rank = is_outlier ? key.used : key.held == 0 ? virtual_time_ : 0;
   key.ticket = next_ticket_++;
   queue_of(key).push(key, is_outlier);
@@ -115,23 +123,24 @@ void FairOrder::push(Task& entry) noexcept {
       key.used = std::max(key.used, virtual_time_);
     }
     make_startable(*task);
+  } else {
+    task->set_ineligible(counters_, true);
   }
 }
 
 void FairOrder::make_startable(DetailedControl& task) noexcept {
   KeyState& key = *task.key_state;
+  task.set_ineligible(counters_, false);
   key.startable.push(task);
-  if (key.queue == KeyQueue::too_heavy && key.startable.front() == &task) {
+  if (key.is_passed_over() && key.startable.front() == &task) {
     dequeue(key);
   }
   enqueue(key);
 }
 
 void FairOrder::join_strand(DetailedControl& task) noexcept {
-  const std::array<std::uint64_t, 2> name{task.key_hash, task.strand};
   StrandState& strand = strands_.find_or_add(
-      counters_.hash({reinterpret_cast<const char*>(name.data()), sizeof(name)}),
-      [&](const StrandState& each) {
+      counters_.hash(task.key_hash, task.strand), [&](const StrandState& each) {
         return each.key == task.key_state && each.id == task.strand;
       });
   task.strand_state = &strand;
@@ -233,23 +242,34 @@ void FairOrder::grant(KeyState& key, DetailedControl& task) noexcept {
 void FairOrder::finish(DetailedControl& task) noexcept {
   KeyState& key = *task.key_state;
   const int weight = task_weight(task);
-  assert(task.is_counted_as_held && key.held >= weight && held_ >= weight);
+  assert(task.is_counted_as_held && key.held >= weight);
   dequeue(key);
   accrue(key);
   key.held -= weight;
   --key.active;
-  held_ -= weight;
-  if (task.epoch != epoch_) {
-    stalled_slots_ -= weight;
-    assert(stalled_slots_ >= 0);
-    readmit_heavy_keys();
+  if (!task.freed_slots) {
+    return_slots(task);
   }
   leave(task);
 }
 
-void FairOrder::readmit_heavy_keys() noexcept {
-  while (KeyState* key = too_heavy_.front()) {
-    dequeue(*key);
+void FairOrder::return_slots(const DetailedControl& task) noexcept {
+  const int weight = task_weight(task);
+  assert(held_ >= weight);
+  time();
+  held_ -= weight;
+  if (task.epoch != epoch_) {
+    stalled_slots_ -= weight;
+    assert(stalled_slots_ >= 0);
+    readmit(too_heavy_);
+  }
+}
+
+void FairOrder::readmit(SortedQueue<KeyState>& queue) noexcept {
+  SortedQueue<KeyState> keys = std::exchange(queue, {});  // Some may go straight back.
+  while (KeyState* key = keys.front()) {
+    keys.remove(*key);
+    key->queue = KeyQueue::none;
     enqueue(*key);
   }
 }
@@ -282,7 +302,7 @@ void FairOrder::withdraw(DetailedControl& task) noexcept {
     (after != nullptr ? after->links.before : strand->last_behind) = before;
   } else {
     key.startable.remove(task);
-    if (key.startable.empty() || key.queue == KeyQueue::too_heavy) {
+    if (key.startable.empty() || key.is_passed_over()) {
       dequeue(key);
     }
   }

@@ -32,10 +32,14 @@ struct StrandState {
 /// The tasks of one key in a fair lane.
 struct KeyState {
   /// Where it stands while it has a task that could start.
-  enum class Queue : std::uint8_t { none, holds_nothing, holds_slots, too_heavy };
+  enum class Queue : std::uint8_t { none, holds_nothing, holds_slots, at_limit, too_heavy };
 
   [[nodiscard]] bool goes_before(const KeyState& other) const noexcept {
     return rank != other.rank ? rank < other.rank : ticket < other.ticket;
+  }
+  /// Whether it is left out of turns because of the weight of its next task.
+  [[nodiscard]] bool is_passed_over() const noexcept {
+    return queue == Queue::at_limit || queue == Queue::too_heavy;
   }
   [[nodiscard]] std::string_view text() const noexcept { return {bytes.data(), size}; }
 
@@ -102,6 +106,8 @@ class FairOrder final : public WaitOrder {
   void count_as_waiting(DetailedControl& task) noexcept;
   /// For a task that `pop` gave out, once its body has ended or it is dropped.
   void finish(DetailedControl& task) noexcept;
+  /// For a task whose slots go back to the lane before that, because a spare stands in for it.
+  void return_slots(const DetailedControl& task) noexcept;
 
   [[nodiscard]] bool has_keys() const noexcept { return keys_in_lane_ > 0; }
   /// When it stops keeping free slots for a heavy task, or `never` if it keeps none.
@@ -124,7 +130,7 @@ class FairOrder final : public WaitOrder {
   KeyState* choose_key(std::int64_t free_slots) noexcept;
   DetailedControl* pop_fairly(std::int64_t free_slots, std::int64_t slots) noexcept;
   void grant(KeyState& key, DetailedControl& task) noexcept;
-  void readmit_heavy_keys() noexcept;
+  void readmit(SortedQueue<KeyState>& queue) noexcept;
   void make_startable(DetailedControl& task) noexcept;
   void join_strand(DetailedControl& task) noexcept;
   void withdraw(DetailedControl& task) noexcept;
@@ -144,6 +150,7 @@ class FairOrder final : public WaitOrder {
   // The keys that have a task to start.
   SortedQueue<KeyState> holding_nothing_;
   SortedQueue<KeyState> holding_slots_;  // In no order, because their use is still growing.
+  SortedQueue<KeyState> at_limit_;       // Their next task would exceed a fixed limit.
   SortedQueue<KeyState> too_heavy_;      // Their next task needs stalled slots.
   std::int64_t queued_keys_ = 0;
   Atomic<std::int64_t> waiting_keys_;

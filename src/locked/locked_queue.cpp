@@ -164,6 +164,13 @@ void LockedQueue::free(int weight, TaskControl* finished) noexcept {
   gate_.free(weight);
 }
 
+void LockedQueue::free_for_spare(TaskControl& control) noexcept {
+  free(entry_weight(control));
+  if (const DetailedControl* task = as_fair(&control)) {
+    fair_->return_slots(*task);
+  }
+}
+
 bool LockedQueue::take(Entry& entry) noexcept {
   grant_all();
   while (ready_.empty() && ended_->empty() && pull_if_it_fits()) {

@@ -69,6 +69,8 @@ class LockedQueue {
   /// Frees the slots of an entry that has been counted as ended. Its control block is given if it
   /// has one, and if its body has ended too.
   void free(int weight, TaskControl* finished = nullptr) noexcept;
+  /// Frees the slots of a task that has overrun. Its key and its strand still count it as running.
+  void free_for_spare(TaskControl& control) noexcept;
   /// Gives the oldest task that holds its slots, unless there is user code to run first.
   bool take(Entry& entry) noexcept;
   /// For a permit that holds its slots and is out of the queue. It is dropped if it is too late.

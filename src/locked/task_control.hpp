@@ -148,8 +148,17 @@ struct DetailedControl : TaskControl {
   [[nodiscard]] bool goes_before(const DetailedControl& other) const noexcept {
     return priority != other.priority ? priority > other.priority : ticket < other.ticket;
   }
-  /// Takes it off its key's counts.
-  void uncount(KeyCounters& counters) const noexcept {
+  /// Tells submitters whether it is delayed or behind its strand's head.
+  void set_ineligible(KeyCounters& counters, bool value) noexcept {
+    if (is_ineligible != value) {
+      is_ineligible = value;
+      counters.add_ineligible(cell, value ? 1 : -1);
+    }
+  }
+  /// Takes it off the counts of its key and its strand.
+  void uncount(KeyCounters& counters) noexcept {
+    set_ineligible(counters, false);
+    counters.remove(strand_cell, 0);
     counters.remove(cell, is_counted_as_held ? TaskHeader::of(*this).weight() : 0);
   }
 
@@ -165,12 +174,14 @@ struct DetailedControl : TaskControl {
   std::uint32_t epoch = 0;
 
   KeyCounters::Cell cell = KeyCounters::no_cell;
+  KeyCounters::Cell strand_cell = KeyCounters::no_cell;
   int priority = 0;
   std::uint8_t key_size = 0;
   bool has_strand : 1 = false;
   bool has_bytes : 1 = false;
   bool is_fair : 1 = false;  ///< Its lane was fair when it was published.
   bool is_counted_as_held = false;
+  bool is_ineligible = false;
   bool is_in_heap = false;
 };
 

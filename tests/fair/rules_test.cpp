@@ -8,19 +8,10 @@
 #include <string>
 #include <vector>
 
-#include "support/rig.hpp"
+#include "fair_lane.hpp"
 
 namespace bulkhead::test {
 namespace {
-
-Options one_fair_lane(int slots, int places, KeyLimits per_key = {}) {
-  return {.lanes = {{.name = "db",
-                     .max_concurrency = slots,
-                     .queue_capacity = places,
-                     .fair = true,
-                     .per_key = per_key}},
-          .on_error = ignore_failure};
-}
 
 int take_all(const Lane& lane, const char* key, std::vector<Permit>& held) {
   int taken = 0;
@@ -152,6 +143,68 @@ TEST(FairRules, DelayedTasksHoldPlacesAndContinuationsNeedNone) {
     EXPECT_EQ(executor.shutdown(1h).dropped, 1U);
     EXPECT_FALSE(lane.defer(nothing));
   }
+}
+
+TEST(FairRules, ALaneWithNoQueueRunsSeveralStrandsOfOneKey) {
+  ManualExecutor executor(one_fair_lane(8, 0));
+  const Lane lane = executor.lane(0);
+  must(lane.post("key", nothing, {.strand = 1}));
+  EXPECT_EQ(lane.post("key", nothing, {.strand = 1}).reason(), Reason::queue_full);
+  EXPECT_TRUE(lane.post("key", nothing, {.strand = 2}));
+  EXPECT_TRUE(lane.try_post("key", nothing, {.strand = 3}));
+  EXPECT_EQ(lane.try_post("key", nothing, {.strand = 3}).reason(), Reason::no_slot);
+  EXPECT_EQ(executor.run_ready(), 3U);
+  EXPECT_TRUE(lane.try_post("key", nothing, {.strand = 1}));
+}
+
+TEST(FairRules, TasksThatAreDelayedOrBehindAStrandKeepNoOtherOfTheirKeyFromAFreeSlot) {
+  ManualExecutor executor(one_fair_lane(8, 20, {.queue_capacity = 2}));
+  const Lane lane = executor.lane(0);
+  must(lane.post("key", nothing, {.delay = 1s}));
+  must(lane.post("key", nothing, {.strand = 1}));
+  must(lane.post("key", nothing, {.strand = 1}));
+  EXPECT_EQ(lane.post("key", nothing, {.strand = 1}).reason(), Reason::key_full);
+  EXPECT_TRUE(lane.post("key", nothing, {.strand = 2}));
+  EXPECT_TRUE(lane.try_post("key", nothing));
+  EXPECT_EQ(executor.run_ready(), 4U);
+}
+
+TEST(FairRules, AKeyThatWasIdleHasNoCredit) {
+  ManualExecutor executor(one_fair_lane(1, 100));
+  const Lane lane = executor.lane(0);
+  std::string order;
+  const auto submit = [&](const char* key, int tasks) {
+    for (int task = 0; task < tasks; ++task) {
+      must(lane.post(key, [&, key] {
+        order += key;
+        executor.advance(1s);
+      }));
+    }
+  };
+  submit("a", 30);
+  for (int task = 0; task < 20; ++task) {
+    executor.run_one();
+  }
+  order.clear();
+  submit("b", 10);
+  executor.run_ready();
+  EXPECT_EQ(order.substr(0, 16).find("bbb"), std::string::npos) << order;
+  EXPECT_EQ(order.substr(0, 16).find("aaa"), std::string::npos) << order;
+}
+
+TEST(FairRules, NewKeysCannotStarveOneThatHasUsedMore) {
+  ManualExecutor executor(one_fair_lane(1, 100));
+  const Lane lane = executor.lane(0);
+  must(lane.post("old", [&] { executor.advance(100ms); }));
+  const Future<void> next = lane.run("old", nothing);
+  int newcomers = 0;
+  for (; !next.ready() && newcomers < 10'000; executor.run_one()) {
+    while (lane.pending() < 4) {
+      must(lane.post(++newcomers, [&] { executor.advance(1ms); }));
+    }
+  }
+  EXPECT_GT(newcomers, 50);
+  EXPECT_LT(newcomers, 1000);
 }
 
 TEST(FairRules, HoldOnRealThreads) {

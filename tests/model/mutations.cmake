@@ -214,7 +214,7 @@ replace(one_slot_for_a_key_keeps_its_order exceed_a_keys_limit fair/key_rules.hp
 replace(a_strand_outlives_a_dropped_head pass_a_strand_on_only_after_a_run locked/fair_order.cpp
   "strand->head == &task" "strand->head == &task && task.is_counted_as_held")
 replace(a_strand_waits_for_a_body_that_overruns free_a_strand_at_its_timeout lane/expiry.cpp
-  "lock->free(weight)"
+  "lock->free_for_spare(control)"
   "(lock->free(weight, &control), void(as_fair(&control)->is_fair = false))")
 replace(switching_fair_races_submissions put_earlier_fair_tasks_last locked/fair_order.cpp
   "is_fair_ || arrivals_.empty()" true)
