@@ -40,7 +40,7 @@ class KeyCounters {
 
   [[nodiscard]] Lookup find(std::uint64_t hash) const noexcept {
     const Cell first = first_cell(hash);
-    __builtin_prefetch(&word(first), 1);
+    prefetch_key(hash);
     Lookup found;
     for (Cell cell = first; cell < first + ways; ++cell) {
       const std::uint64_t seen = word(cell).load(relaxed);
@@ -89,10 +89,8 @@ class KeyCounters {
   }
   void remove(Cell cell, int held) noexcept { add(cell, -amount(held)); }
 
-  void prefetch(Cell cell) const noexcept {
-    if (cell != no_cell) {
-      __builtin_prefetch(&word(cell), 1);
-    }
+  void prefetch_key(std::uint64_t hash) const noexcept {
+    __builtin_prefetch(&word(first_cell(hash)), 1);
   }
 
   // For a key that has tasks.

@@ -20,6 +20,10 @@ class StateTable {
  public:
   explicit StateTable(std::size_t most_states) : buckets_(std::bit_ceil(most_states)) {}
 
+  void prefetch(std::uint64_t hash) const noexcept {
+    __builtin_prefetch(&buckets_[hash & (buckets_.size() - 1)], 1);
+  }
+
   /// Null if no state `matches`.
   template <class Matches>
   [[nodiscard]] State* find(std::uint64_t hash, Matches matches) const noexcept {

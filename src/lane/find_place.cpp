@@ -43,14 +43,23 @@ Reason judge_fairly(LaneState& lane, const Request& request, LaneLimits limits,
 bool find_fair_place(LaneState& lane, const Request& request, bool is_new_key, Place& place,
                      Verdict& verdict) noexcept {
   LaneQueue& queue = lane.queue();
+  if (queue.limits(acquiring).fair == 0) {
+    return false;
+  }
+  const KeyCounters& counters = lane.locked().fair_order()->counters();
+  const std::uint64_t key_hash = counters.hash(request.key);
+  // Workers have touched the key's counts, the load and the tail. This makes those misses overlap.
+  counters.prefetch_key(key_hash);
+  queue.prefetch_fair_load();
   do {
-    place = queue.ring().find_tail();
+    if (!queue.ring().find_tail_for_writing(place)) {
+      place = queue.ring().find_tail();
+    }
     const LaneLimits limits = queue.limits(acquiring);
     if (limits.fair == 0) {
       return false;
     }
-    const KeyCounters& counters = lane.locked().fair_order()->counters();
-    verdict = {.is_fair = true, .key_hash = counters.hash(request.key)};
+    verdict = {.is_fair = true, .key_hash = key_hash};
     verdict.key = is_new_key ? KeyCounters::Lookup() : counters.find(verdict.key_hash);
     verdict.reason = LaneQueue::check_limits(
         limits, request.weight, [&](LaneLimits) { return may_follow_up(lane, request, limits); });

@@ -43,7 +43,7 @@ void report_hook_error() noexcept {
 LaneLock::~LaneLock() {
   const auto [alarm_by, written_off] = lane_.locked().end();
   if (written_off > 0) {
-    lane_.quiescence().settle_tasks(written_off);
+    lane_.quiescence().write_off(written_off);
   }
   lane_.locked().mutex().unlock();
   lane_.alarm().arm(alarm_by);

@@ -21,6 +21,14 @@ class Quiescence {
     tasks_.fetch_add(weight);
     notify();
   }
+  /// For a part of a waiting task's step that is no weight. The task itself is settled later, so
+  /// only a waiter that leaves out what is queued behind permits can be done.
+  void write_off(std::uint64_t excess) noexcept {
+    tasks_.fetch_add(excess);
+    if (waiters_.load() != 0 && held_by_permits() > 0) {
+      settled_.notify();
+    }
+  }
   void settle_grant(int weight) noexcept {
     granted_.fetch_add(weight);
     notify();

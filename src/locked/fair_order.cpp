@@ -1,5 +1,7 @@
 #include "locked/fair_order.hpp"
 
+#include "platform/prefetch.hpp"
+
 #include <algorithm>
 #include <cassert>
 #include <cmath>
@@ -102,7 +104,7 @@ void FairOrder::push(Task& entry) noexcept {
     keyless_.push(entry);
     return;
   }
-  counters_.prefetch(task->cell);
+  keys_.prefetch(task->key_hash);
   time();
   KeyState& key = keys_.find_or_add(
       task->key_hash, [&](const KeyState& each) { return each.text() == task->key(); });
@@ -237,6 +239,22 @@ void FairOrder::grant(KeyState& key, DetailedControl& task) noexcept {
     counters_.change(task.cell, 0, weight);
   }
   enqueue(key);
+  __builtin_prefetch(task.task, 1);
+  prefetch_next_turns();
+}
+
+// With many keys, each turn's records have left the cache since the last.
+void FairOrder::prefetch_next_turns() const noexcept {
+  const KeyState* next = holding_nothing_.front();
+  if (next != nullptr && next->links.after != nullptr) {
+    const DetailedControl& task = *next->startable.front();
+    claim_lines(&task, lines_of<DetailedControl>);
+    keys_.prefetch(next->hash);
+    counters_.prefetch_key(next->hash);
+    if (const KeyState* later = next->links.after->links.after) {
+      claim_lines(later, lines_of<KeyState>);
+    }
+  }
 }
 
 void FairOrder::finish(DetailedControl& task) noexcept {
@@ -266,10 +284,9 @@ void FairOrder::return_slots(const DetailedControl& task) noexcept {
 }
 
 void FairOrder::readmit(SortedQueue<KeyState>& queue) noexcept {
-  SortedQueue<KeyState> keys = std::exchange(queue, {});  // Some may go straight back.
-  while (KeyState* key = keys.front()) {
-    keys.remove(*key);
-    key->queue = KeyQueue::none;
+  const std::uint64_t end = next_ticket_;  // A key that goes straight back gets a later ticket.
+  for (KeyState* key = queue.front(); key != nullptr && key->ticket < end; key = queue.front()) {
+    dequeue(*key);
     enqueue(*key);
   }
 }

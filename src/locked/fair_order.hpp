@@ -130,6 +130,7 @@ class FairOrder final : public WaitOrder {
   KeyState* choose_key(std::int64_t free_slots) noexcept;
   DetailedControl* pop_fairly(std::int64_t free_slots, std::int64_t slots) noexcept;
   void grant(KeyState& key, DetailedControl& task) noexcept;
+  void prefetch_next_turns() const noexcept;
   void readmit(SortedQueue<KeyState>& queue) noexcept;
   void make_startable(DetailedControl& task) noexcept;
   void join_strand(DetailedControl& task) noexcept;

@@ -62,7 +62,8 @@ LockedQueue::Remainder LockedQueue::end() noexcept {
 
 // False if the ring is empty. An entry that is about to be dropped gets no timer and no slots.
 bool LockedQueue::pull(const TaskControl* to_be_dropped) noexcept {
-  const auto [entry, step] = gate_.pull();
+  const auto [entry, step] =
+      gate_.pull(fair_ != nullptr ? lines_of<DetailedControl> : lines_of<TaskControl>);
   if (entry == nullptr) {
     if (step > 0) {
       gate_.grant(step);  // A permit that took its slots at once.

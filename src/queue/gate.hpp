@@ -60,11 +60,15 @@ class Gate {
   }
 
   /// Takes the oldest entry out of the ring, as a pending one. Its weight is 0 if there is none.
-  Entry pull() noexcept {
+  /// Most entries have a control block of about `lines`.
+  Entry pull(std::size_t lines) noexcept {
     const Entry entry = peek(now_.head);
     if (entry.weight > 0) {
       ++now_.head;
-      ring().prefetch(now_.head, pulled_sum(), 2);  // Most have a control block, of two lines.
+      if (entry.task != nullptr) {
+        claim_lines(entry.task, lines);
+      }
+      ring().prefetch(now_.head, pulled_sum(), lines);
     }
     return entry;
   }

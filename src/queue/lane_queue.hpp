@@ -130,6 +130,8 @@ class LaneQueue {
     bool is_reserved;  ///< The free slots are being kept for a heavy task.
   };
 
+  void prefetch_fair_load() const noexcept { __builtin_prefetch(&fair_base_); }
+
   /// Of a fair lane. It is right only if `tail` is still the tail.
   [[nodiscard]] FairLoad fair_load(const Place& tail) const noexcept {
     // Acquire: pairs with the release in Gate::store_fair_load(), so the tasks that have ended are
@@ -408,9 +410,10 @@ class LaneQueue {
   Atomic<std::uint64_t> granted_;
   Atomic<std::uint64_t> granted_sum_;
   Atomic<bool> has_ready_;  // A task in the side list holds its slots. It is written as those are.
-  Atomic<bool> is_reserved_;
-  Atomic<std::uint64_t> fair_base_;
   Atomic<std::uint64_t> delayed_;  // | count: 63 bits | one is joining the ring: 1 bit |
+  // Every submitter of a fair lane reads these, so they keep clear of what takers swap.
+  alignas(cache_line) Atomic<std::uint64_t> fair_base_;
+  Atomic<bool> is_reserved_;
 };
 
 }  // namespace bulkhead::detail
