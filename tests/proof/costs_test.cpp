@@ -3,6 +3,7 @@
 #include <array>
 #include <functional>
 #include <stop_token>
+#include <string>
 #include <vector>
 
 #include "faults.hpp"
@@ -71,6 +72,21 @@ TEST_F(Cost, OfSubmittingToABusyLaneIsNothing) {
       post_with({.stop = stop.get_token()}),
       post_with({.timeout = 1h}),
       post_with({.wait_for_room = 1h}),
+  });
+}
+
+TEST_F(Cost, OfSubmittingToABusyFairLaneIsNothing) {
+  const Rig fair({.lanes = {{.name = "fair", .max_concurrency = 2, .workers = 1, .fair = true}}});
+  fair.occupy();
+  const std::string longest(64, 'k');
+  int new_key = 0;
+  expect_free({
+      [&] { must(fair.lane.post([] {})); },
+      [&] { must(fair.lane.post(longest, [] {})); },
+      [&] { must(fair.lane.post(++new_key, [] {})); },
+      [&] { must(fair.lane.run(longest, [] { return 1; }).admission()); },
+      [&] { EXPECT_FALSE(fair.lane.try_post(longest, [] {})); },
+      [&] { must(fair.lane.post(longest, [] {}, {.priority = 1, .strand = 1, .label = "job"})); },
   });
 }
 

@@ -39,12 +39,13 @@ struct Tally {
   std::atomic<std::size_t> dropped = 0;
 };
 
-Options two_lanes(Tally& tally, int own_workers) {
+Options two_lanes(Tally& tally, int own_workers, bool is_fair) {
   return {.lanes = {{.name = "busy",
                      .max_concurrency = lane_slots,
                      .queue_capacity = lane_places,
                      .keys = {"key"},
-                     .workers = own_workers},
+                     .workers = own_workers,
+                     .fair = is_fair},
                     {.name = "other", .workers = own_workers == 0 ? 0 : 1}},
           .shared_workers = lane_slots - own_workers,
           .on_error = [&tally](const Failure&) { ++tally.dropped; }};
@@ -83,14 +84,9 @@ class Canceller {
 };
 
 bool runs_a_task(const Lane& lane, int weight) {
-  const Future<void> future = lane.run([] {}, {.weight = weight, .wait_for_room = patience});
+  const Future<void> future =
+      lane.run("probe", [] {}, {.weight = weight, .wait_for_room = patience});
   return future.admission() && future.wait_for(patience);
-}
-
-void expect_all_accounted_for(Rig& rig, const Tally& tally, const Freezer& freezer) {
-  rig.finish();
-  EXPECT_EQ(tally.accepted, tally.ran + tally.dropped);
-  testing::Test::RecordProperty("instructions", freezer.places());
 }
 
 void submit_in_every_plain_way(Rig& rig, Tally& tally) {
@@ -107,15 +103,31 @@ bool has_its_whole_capacity(const Lane& lane) {
     return false;
   }
   const Gate gate;
-  const bool is_whole = fill(lane, gate) == lane_slots + lane_places && gate.reached_by(lane_slots);
+  int keys = 0;
+  while (keys <= lane_slots + lane_places && lane.post(keys, gate.task())) {
+    ++keys;
+  }
+  const bool is_whole = keys == lane_slots + lane_places && gate.reached_by(lane_slots);
   gate.open();
   return is_whole && runs_a_task(lane, lane_slots);
 }
 
-void freeze_a_submitter(int own_workers) {
+void expect_all_accounted_for(Rig& rig, const Tally& tally, const Freezer& freezer, bool is_fair) {
+  if (is_fair) {
+    rig.release();
+    EXPECT_TRUE(rig.lane.keys().empty());
+    EXPECT_TRUE(has_its_whole_capacity(rig.lane));
+  } else {
+    rig.finish();
+  }
+  EXPECT_EQ(tally.accepted, tally.ran + tally.dropped);
+  testing::Test::RecordProperty("instructions", freezer.places());
+}
+
+void freeze_a_submitter(int own_workers, bool is_fair = false) {
   Tally tally;
   Freezer freezer;
-  Rig rig(two_lanes(tally, own_workers));
+  Rig rig(two_lanes(tally, own_workers, is_fair));
   {
     Canceller canceller(rig.lane, tally);
     const std::jthread submitter =
@@ -123,7 +135,8 @@ void freeze_a_submitter(int own_workers) {
     EXPECT_TRUE(freezer.freeze(freezes, [&](int round) {
       canceller.go();
       bool passed = runs_a_task(rig.lane, 1 + round % lane_slots);
-      if (round % 4 == 0) {
+      // In a fair lane, a heavy task that has run does not show that the lane is empty.
+      if (round % 4 == 0 && !is_fair) {
         const std::lock_guard lock(canceller.mutex);
         passed = passed && has_its_whole_capacity(rig.lane);
       }
@@ -131,7 +144,7 @@ void freeze_a_submitter(int own_workers) {
       return passed;
     }));
   }
-  expect_all_accounted_for(rig, tally, freezer);
+  expect_all_accounted_for(rig, tally, freezer, is_fair);
 }
 
 TEST(FrozenSubmitter, HoldsUpNobodyInALaneWithItsOwnWorkers) { freeze_a_submitter(lane_slots); }
@@ -139,6 +152,10 @@ TEST(FrozenSubmitter, HoldsUpNobodyInALaneWithItsOwnWorkers) { freeze_a_submitte
 TEST(FrozenSubmitter, HoldsUpNobodyInALaneThatBorrowsSome) { freeze_a_submitter(1); }
 
 TEST(FrozenSubmitter, HoldsUpNobodyInALaneThatBorrowsAll) { freeze_a_submitter(0); }
+
+TEST(FrozenSubmitter, HoldsUpNobodyInAFairLane) { freeze_a_submitter(lane_slots, true); }
+
+TEST(FrozenSubmitter, HoldsUpNobodyInAFairLaneThatBorrowsAll) { freeze_a_submitter(0, true); }
 
 // Takes enough records, and gives them back, that they go through the depot or, with `overflow`,
 // through the slabs too.
@@ -192,14 +209,14 @@ struct Chain {
 };
 
 // The frozen worker may hold its lane's lock. A submitter that waited for it would never return.
-void freeze_a_worker(int own_workers) {
+void freeze_a_worker(int own_workers, bool is_fair = false) {
   if (under_tsan) {
     GTEST_SKIP() << "ThreadSanitizer holds a signal back while its thread sleeps on a futex";
   }
   Tally tally;
   Freezer freezer;
   std::atomic<int> fuel = 0;
-  Options options = two_lanes(tally, own_workers);
+  Options options = two_lanes(tally, own_workers, is_fair);
   if (own_workers == 0) {
     options.shared_workers += 2;  // One is frozen, and the busy lane may hold one for each slot.
   }
@@ -212,7 +229,7 @@ void freeze_a_worker(int own_workers) {
   const Lane other = rig.executor.lane("other");
   {
     Canceller canceller(rig.lane, tally);
-    EXPECT_TRUE(freezer.freeze(freezes, [&](int /*round*/) {
+    EXPECT_TRUE(freezer.freeze(is_fair ? freezes / 8 : freezes, [&](int /*round*/) {
       canceller.go();
       fuel = 0;
       submit_in_every_plain_way(rig, tally);
@@ -223,7 +240,7 @@ void freeze_a_worker(int own_workers) {
       return passed;
     }));
   }
-  expect_all_accounted_for(rig, tally, freezer);
+  expect_all_accounted_for(rig, tally, freezer, is_fair);
 }
 
 TEST(FrozenSubmitter, ThatWaitsForRoomIsLetInByTheNextAndKeepsItsTurn) {
@@ -248,6 +265,14 @@ TEST(FrozenWorker, OfALaneHoldsUpNoSubmitterAndNoOtherLane) { freeze_a_worker(la
 TEST(FrozenWorker, BesideSharedOnesHoldsUpNoSubmitterAndNoOtherLane) { freeze_a_worker(1); }
 
 TEST(FrozenWorker, ThatIsSharedHoldsUpNoSubmitterAndNoOtherLane) { freeze_a_worker(0); }
+
+TEST(FrozenWorker, OfAFairLaneHoldsUpNoSubmitterAndNoOtherLane) {
+  freeze_a_worker(lane_slots, true);
+}
+
+TEST(FrozenWorker, ThatIsSharedWithAFairLaneHoldsUpNoSubmitterAndNoOtherLane) {
+  freeze_a_worker(0, true);
+}
 
 }  // namespace
 }  // namespace bulkhead::test
