@@ -17,6 +17,7 @@ bulkhead_add_program(bulkhead_bench
     contenders/contender.cpp
     contenders/event_loop.cpp
     contenders/folly.cpp
+    contenders/keyed.cpp
     contenders/ours.cpp
     contenders/taskflow.cpp
     contenders/tbb.cpp
@@ -25,6 +26,7 @@ bulkhead_add_program(bulkhead_bench
     rows/bursts.cpp
     rows/compose.cpp
     rows/counters.cpp
+    rows/fair.cpp
     rows/handoff.cpp
     rows/limits.cpp
     rows/memory.cpp

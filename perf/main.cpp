@@ -120,8 +120,8 @@ void write_file(const std::string& path, const std::string& text, std::ios::open
 void run_benchmarks(benchmark::BenchmarkReporter* display) {
   for (const auto add_rows :
        {add_server_rows, add_quiet_rows, add_burst_rows, add_handoff_rows, add_async_rows,
-        add_tenant_rows, add_limit_rows, add_compose_rows, add_weight_rows, add_counter_rows,
-        add_memory_rows, add_overload_rows}) {
+        add_tenant_rows, add_fair_rows, add_limit_rows, add_compose_rows, add_weight_rows,
+        add_counter_rows, add_memory_rows, add_overload_rows}) {
     add_rows();
   }
   benchmark::AddCustomContext("window_ms",

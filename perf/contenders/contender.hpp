@@ -28,6 +28,7 @@ struct Layout {
   int shared_workers = 0;  ///< If any, those who can put all the lanes on this many threads do.
   bool last_in_background = false;
   bool with_permits = false;
+  bool fair = false;
 };
 
 /// What a burst's tasks use. A peer does the same job by hand.

@@ -15,6 +15,7 @@ namespace {
 bulkhead::Options options_for(const Layout& layout) {
   const auto lane_with = [&](int workers) {
     bulkhead::LaneOptions lane{.max_concurrency = workers, .queue_capacity = layout.capacity};
+    lane.fair = layout.fair;
     if (layout.shared_workers != 0) {
       lane.workers = 0;
     }
@@ -36,7 +37,8 @@ bulkhead::Options options_for(const Layout& layout) {
 
 /// False for a full lane. Any other refusal would be retried for ever.
 bool accepted(bulkhead::Admission admission) {
-  if (!admission && admission.reason() != bulkhead::Reason::queue_full) [[unlikely]] {
+  if (!admission && admission.reason() != bulkhead::Reason::queue_full &&
+      admission.reason() != bulkhead::Reason::key_full) [[unlikely]] {
     throw bulkhead::Error(admission);
   }
   return static_cast<bool>(admission);

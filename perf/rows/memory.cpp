@@ -57,6 +57,25 @@ double growth_over_tasks() { return growth_over(effort.scaled(100'000), 1000, fa
 
 double growth_over_threads() { return growth_over(effort.scaled(20'000), 16, true); }
 
+double growth_over_keys() {
+  constexpr int places = 1000;
+  const int keys = effort.scaled(10'000'000);
+  const bulkhead::Executor executor(
+      {.partitions = 1, .each = {.queue_capacity = places, .fair = true}});
+  double settled = 0;
+  for (int key = 0; key < keys; ++key) {
+    if (key % places == 0) {
+      executor.drain();
+    }
+    if (key == keys / 10) {
+      settled = resident_bytes();
+    }
+    require(static_cast<bool>(executor.post(key, [] {})), "refused");
+  }
+  executor.drain();
+  return (resident_bytes() - settled) / kilobyte;
+}
+
 double kilobytes_per_idle_lane() {
   const int lanes = effort.scaled(10'000);
   const double before = resident_bytes();
@@ -70,9 +89,10 @@ struct Probe {
   double (*measure)();
 };
 
-constexpr std::array<Probe, 4> probes{{{"full-queue-place", "bytes", bytes_per_place},
+constexpr std::array<Probe, 5> probes{{{"full-queue-place", "bytes", bytes_per_place},
                                        {"idle-lane-of-10000", "kilobytes", kilobytes_per_idle_lane},
                                        {"growth,100M-tasks", "kilobytes", growth_over_tasks},
+                                       {"growth,10M-fair-keys", "kilobytes", growth_over_keys},
                                        {"growth,20000-threads", "kilobytes", growth_over_threads}}};
 
 /// Memory that earlier benchmarks freed would hide growth, so a new process takes the figure.

@@ -13,6 +13,7 @@ void add_burst_rows();
 void add_handoff_rows();
 void add_async_rows();
 void add_tenant_rows();
+void add_fair_rows();
 void add_limit_rows();
 void add_compose_rows();
 void add_weight_rows();

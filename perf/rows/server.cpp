@@ -190,18 +190,38 @@ void time_server(State& state, const ServerLoad& load, const Contender& contende
   }
 }
 
+benchmark::internal::Benchmark* add_server_row(const std::string& group, const ServerLoad& load,
+                                               const Contender& contender) {
+  // Each repetition has new arrivals, and every contender gets the same ones.
+  return add(group + '/' + load.name() + '/' + contender.name,
+             [load, contender, repetition = std::make_shared<unsigned>()](State& state) {
+               time_server(state, load, contender, ++*repetition);
+             })
+      ->Iterations(static_cast<std::int64_t>(load.arrivals()) * load.io_threads)
+      ->UseManualTime()
+      ->MeasureProcessCPUTime()
+      ->Unit(benchmark::kMicrosecond);
+}
+
 void add_server_group(const std::string& group, const std::vector<ServerLoad>& loads) {
   for (const ServerLoad& load : loads) {
     for (const Contender& contender : contenders()) {
-      // Each repetition has new arrivals, and every contender gets the same ones.
-      add(group + '/' + load.name() + '/' + contender.name,
-          [load, contender, repetition = std::make_shared<unsigned>()](State& state) {
-            time_server(state, load, contender, ++*repetition);
-          })
-          ->Iterations(static_cast<std::int64_t>(load.arrivals()) * load.io_threads)
-          ->UseManualTime()
-          ->MeasureProcessCPUTime()
-          ->Unit(benchmark::kMicrosecond);
+      add_server_row(group, load, contender);
+    }
+  }
+}
+
+/// The same loads, submitted by key, on fair lanes and on plain ones.
+void add_fair_server_group(const std::vector<ServerLoad>& loads) {
+  const Contender fair{ours().name, [](const Layout& plain) {
+                         Layout layout = plain;
+                         layout.fair = true;
+                         return ours().start(layout);
+                       }};
+  for (ServerLoad load : loads) {
+    load.call = Call::key;
+    for (const Contender& contender : {fair, {"plain-lanes", ours().start}}) {
+      add_server_row("fair-server", load, contender)->Repetitions(effort.smoke ? 1 : 3);
     }
   }
 }
@@ -211,20 +231,22 @@ void add_server_group(const std::string& group, const std::vector<ServerLoad>& l
 // Two cores can carry each load, even if a busy I/O thread takes one of them.
 void add_server_rows() {
   using enum Io;
-  add_server_group("server", {{4, 4, 20'000, 10, busy},
-                              {4, 2, 70'000, 4, busy},
-                              {1, 4, 40'000, 8, busy},
-                              {1, 1, 150'000, 2, busy},
-                              {32, 1, 10'000, 20, busy},
-                              {8, 8, 5000, 50, busy},
-                              {2, 8, 5000, 500, busy, Call::post, true},
-                              {16, 2, 50'000, 4, sleeps},
-                              {4, 4, 20'000, 10, sleeps},
-                              {1, 16, 35'000, 10, sleeps},
-                              {2, 2, 100'000, 2, sleeps},
-                              {32, 2, 5000, 100, sleeps},
-                              {2, 2, 2000, 200, sleeps},
-                              {4, 16, 10'000, 1000, sleeps, Call::post, true}});
+  const std::vector<ServerLoad> loads{{4, 4, 20'000, 10, busy},
+                                      {4, 2, 70'000, 4, busy},
+                                      {1, 4, 40'000, 8, busy},
+                                      {1, 1, 150'000, 2, busy},
+                                      {32, 1, 10'000, 20, busy},
+                                      {8, 8, 5000, 50, busy},
+                                      {2, 8, 5000, 500, busy, Call::post, true},
+                                      {16, 2, 50'000, 4, sleeps},
+                                      {4, 4, 20'000, 10, sleeps},
+                                      {1, 16, 35'000, 10, sleeps},
+                                      {2, 2, 100'000, 2, sleeps},
+                                      {32, 2, 5000, 100, sleeps},
+                                      {2, 2, 2000, 200, sleeps},
+                                      {4, 16, 10'000, 1000, sleeps, Call::post, true}};
+  add_server_group("server", loads);
+  add_fair_server_group(loads);
   add_server_group("calls", {{4, 4, 20'000, 10, busy, Call::key},
                              {4, 4, 20'000, 10, busy, Call::deadline_and_stop},
                              {4, 4, 20'000, 10, sleeps, Call::deadline_and_stop},
