@@ -81,7 +81,8 @@ void FairOrder::enqueue(KeyState& key) noexcept {
   }
   const bool is_outlier = key.held == 0 && std::abs(key.used - virtual_time_) > round_robin_band;
   key.queue = key.held == 0 ? KeyQueue::holds_nothing : KeyQueue::holds_slots;
-  if (key.held > 0 && rules_.is_at_limit(key.held, task_weight(*key.startable.front()))) {
+  if (key.held > 0 && !exempts_continuations_ &&
+      rules_.is_at_limit(key.held, task_weight(*key.startable.front()))) {
     key.queue = KeyQueue::at_limit;
   }
   key.rank = is_outlier ? key.used : key.held == 0 ? virtual_time_ : 0;

@@ -89,7 +89,10 @@ class FairOrder final : public WaitOrder {
 
   void configure(bool is_fair, KeyRules rules) noexcept;
   /// From now on a continuation may take a free slot however many its key holds.
-  void exempt_continuations() noexcept { exempts_continuations_ = true; }
+  void exempt_continuations() noexcept {
+    exempts_continuations_ = true;
+    readmit(at_limit_);
+  }
 
   [[nodiscard]] bool empty() const noexcept override {
     return arrivals_.empty() && keyless_.empty();
