@@ -2,6 +2,7 @@
 
 #include "executor/drain.hpp"
 #include "executor/lane_specs.hpp"
+#include "lane/cancel.hpp"
 #include "lane/complete.hpp"
 #include "lane/control.hpp"
 #include "lane/current_task.hpp"
@@ -75,6 +76,7 @@ Core::Core(const Options& options, Clock clock)
     lanes_by_name_.emplace(*lane->spec().name, lane.get());
     lane->alarm().set_handler([&state = *lane](Nanos time) { return expire_tasks(state, time); });
   }
+  cancel_watchdog().set_action([this] { return cancel_stopped_tasks(lanes_); });
   deadlock_alarm().set_handler([this](Nanos time) { return deadlock_detector_.check(time); });
 }
 

@@ -364,9 +364,7 @@ TaskControl::Owner make_control(const Submission& submission, Task* task, bool i
     control->add_extras().context = hook.capture();
   }
   if (options.stop.stop_possible()) {
-    if (tsan::is_outside()) {
-      control->add_extras().token = options.stop;
-    }
+    control->add_extras().token = options.stop;
     control->add_extras().on_stop.emplace(options.stop, CancelTask{control.get()});
   }
   return control;

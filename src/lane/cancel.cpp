@@ -5,6 +5,8 @@
 // refuses the task, or the canceller knows how far into the ring to look. A canceller that finds no
 // ticket takes no lock, which covers a callback that runs inside the submitting call.
 
+#include "lane/cancel.hpp"
+
 #include "lane/complete.hpp"
 #include "lane/inherited.hpp"
 
@@ -19,9 +21,29 @@ void CancelTask::operator()() const noexcept {
     return;
   }
   EndedTasks ended(lane);
-  const LaneLock lock(lane, ended.list());
-  lock->cancel(target, target.extras->ticket.load());
-  lock->request_stop(target);
+  {
+    const LaneLock lock(lane, ended.list());
+    lock->cancel(target, target.extras->ticket.load());
+    lock->request_stop(target);
+  }
+  if (!ended.list().empty()) {
+    const std::shared_ptr<void> owner = lane.share();  // The user code may destroy the executor.
+    lane.runtime().cancel_watchdog().watch(lane.clock().now(), [&] { ended.finish(); });
+  }
+}
+
+bool cancel_stopped_tasks(Lanes lanes) noexcept {
+  bool has_reached_all = true;
+  for (const auto& lane : lanes) {
+    if (LaneLock::try_lock_mutex(*lane)) {
+      EndedTasks ended(*lane);
+      LaneLock(*lane, ended.list(), std::adopt_lock)->cancel_stopped();
+      ended.hand_off();
+    } else {
+      has_reached_all = false;
+    }
+  }
+  return has_reached_all;
 }
 
 }  // namespace bulkhead::detail

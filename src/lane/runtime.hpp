@@ -1,6 +1,7 @@
 #pragma once
 
 #include "dispatch/callback_pool.hpp"
+#include "dispatch/cancel_watchdog.hpp"
 #include "dispatch/shared_pool.hpp"
 #include "dispatch/spin_permits.hpp"
 #include "memory/hazard_pointer.hpp"
@@ -39,6 +40,7 @@ class Runtime : public std::enable_shared_from_this<Runtime> {
   CallbackPool& callback_pool() noexcept { return callback_pool_; }
   /// Where threads sleep that wait for a lane to drain.
   EventCount& lane_settled() noexcept { return lane_settled_; }
+  CancelWatchdog& cancel_watchdog() noexcept { return cancel_watchdog_; }
   Alarm& deadlock_alarm() noexcept { return deadlock_alarm_; }
 
   // With a manual clock, whoever waits does the work of the threads.
@@ -92,6 +94,7 @@ class Runtime : public std::enable_shared_from_this<Runtime> {
   alignas(cache_line) CallbackPool callback_pool_;
   alignas(cache_line) EventCount lane_settled_;
   Alarm deadlock_alarm_{timers_};
+  CancelWatchdog cancel_watchdog_{timers_};
   Atomic<std::int64_t> late_permits_;
 };
 

@@ -445,6 +445,28 @@ void LockedQueue::request_stop_of_all() noexcept {
   }
 }
 
+void LockedQueue::cancel_stopped() noexcept {
+  const auto is_stopped = [](Task& entry) {
+    const TaskControl* control = TaskControl::from(&entry);
+    return control != nullptr && control->extras != nullptr &&
+           control->extras->token.stop_requested();
+  };
+  bool has_any = false;
+  for_each_unstarted(
+      [&](Task& entry, bool /*is_pending*/) { has_any = has_any || is_stopped(entry); });
+  if (has_any) {
+    drop_waiting_if(is_stopped, Reason::cancelled);
+  }
+  for (const TaskList* list : {&ready_, &delayed_, &stoppable_}) {
+    for (Task* next = list->front(); next != nullptr;) {
+      if (Task& entry = *std::exchange(next, next->next); is_stopped(entry)) {
+        TaskControl& control = *TaskControl::from(&entry);
+        control.is_queued() ? drop_queued(control, Reason::cancelled) : request_stop(control);
+      }
+    }
+  }
+}
+
 Task* LockedQueue::first_pending() noexcept {
   while ((waiting_->empty() || is_fair()) && pull()) {
   }

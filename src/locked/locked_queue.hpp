@@ -108,6 +108,8 @@ class LockedQueue {
   /// Has a running task's token stopped, unless it has none or that is already under way.
   void request_stop(TaskControl& control) noexcept;
   void request_stop_of_all() noexcept;
+  /// As `cancel` and `request_stop`, for every task whose `TaskOptions::stop` is stopped.
+  void cancel_stopped() noexcept;
 
   // For the deadlock detector.
 

@@ -62,7 +62,7 @@ void TaskControl::destroy() noexcept {
 }
 
 Reason TaskControl::too_late(const Clock& clock) const noexcept {
-  if (cancelled.load()) {
+  if (cancelled.load() || (extras != nullptr && extras->token.stop_requested())) {
     return Reason::cancelled;
   }
   return clock.has_passed(start_by) ? Reason::expired : Reason::none;

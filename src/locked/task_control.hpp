@@ -47,7 +47,7 @@ struct TaskExtras : Task {
   /// The queue's sum at which the submitter last tried to publish the task: see `cancel.cpp`.
   Atomic<std::uint64_t> ticket;
   std::stop_source source{std::nostopstate};  ///< Of the token that the body gets.
-  std::stop_token token;  ///< A copy of the user's, only for ThreadSanitizer: see `release`.
+  std::stop_token token;                      ///< A copy of `TaskOptions::stop`.
   std::any context;
   std::shared_ptr<void> lane_owner;  ///< For a permit with a time limit, which may outlive it.
   std::optional<std::stop_callback<CancelTask>> on_stop;
