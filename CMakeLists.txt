@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(bulkhead VERSION 0.2.0 DESCRIPTION "An executor with isolated lanes" LANGUAGES CXX)
+project(bulkhead VERSION 0.3.0 DESCRIPTION "An executor with isolated lanes" LANGUAGES CXX)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)

@@ -118,7 +118,7 @@ TEST(Expiry, OfAHeavyTaskAtTheHeadStartsTheLightOnes) {
   });
 }
 
-TEST(Expiry, DestroysTheCapturesOnTheNotifierAndThenRunsTheCallbackThere) {
+TEST(Expiry, DestroysTheCapturesOnACallbackThreadAndThenRunsTheCallbackThere) {
   const Rig rig(1, 1);
   rig.occupy();
   std::atomic<pid_t> destroyer = 0;

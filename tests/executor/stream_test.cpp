@@ -130,20 +130,20 @@ TEST(Stream, KeepsOneOutcomeForEachTaskUnderResetsAndPermits) {
   });
 }
 
-TEST(Stream, LeavesTheTimekeeperAsleepOnceItIsOverThoughTasksStillCome) {
+TEST(Stream, LeavesTheTimerThreadAsleepOnceItIsOverThoughTasksStillCome) {
   const NewThreads threads;
   const Rig rig(4, stream_places);
   run_bursts(rig.lane);
   const std::set<pid_t> alive = threads.alive();
-  const auto timekeeper = std::ranges::find_if(
+  const auto timer_thread = std::ranges::find_if(
       alive, [](pid_t thread) { return thread_status(thread, "Name").ends_with("/timer"); });
-  ASSERT_NE(timekeeper, alive.end());
+  ASSERT_NE(timer_thread, alive.end());
   EXPECT_TRUE(eventually([&] {
-    const std::string before = sleep_count(*timekeeper);
+    const std::string before = sleep_count(*timer_thread);
     for (int task = 0; task < 20; ++task) {
       rig.lane.run([] { spin_for(100us); }).get();
     }
-    return is_asleep(*timekeeper) && sleep_count(*timekeeper) == before;
+    return is_asleep(*timer_thread) && sleep_count(*timer_thread) == before;
   }));
 }
 
