@@ -34,16 +34,10 @@ FairOrder::FairOrder(std::size_t most_tasks, const Clock& clock)
       keys_(most_tasks),
       strands_(most_tasks) {}
 
-void FairOrder::configure(bool is_fair, KeyRules rules) noexcept {
-  is_fair_ = is_fair;
+void FairOrder::configure(KeyRules rules) noexcept {
   rules_ = rules;
   readmit(at_limit_);
   readmit(too_heavy_);
-}
-
-Task* FairOrder::oldest() const noexcept {
-  return !keyless_.empty() && (is_fair_ || arrivals_.empty()) ? keyless_.oldest()
-                                                              : arrivals_.front();
 }
 
 // Also moves the virtual clock on, by what each key would have had of the slots that were held.
@@ -102,7 +96,8 @@ void FairOrder::dequeue(KeyState& key) noexcept {
 void FairOrder::push(Task& entry) noexcept {
   DetailedControl* task = fair_task(entry);
   if (task == nullptr) {
-    keyless_.push(entry);
+    arrivals_.push(entry);
+    ++keyless_;
     return;
   }
   keys_.prefetch(task->key_hash);
@@ -165,10 +160,35 @@ void FairOrder::count_as_waiting(DetailedControl& task) noexcept {
 }
 
 Task* FairOrder::pop(std::int64_t free_slots, std::int64_t slots) noexcept {
-  if (!keyless_.empty() && oldest() == keyless_.oldest()) {
-    return keyless_.pop(free_slots, slots);
+  return keyless_ > 0 ? pop_oldest(free_slots) : pop_fairly(free_slots, slots);
+}
+
+// Passes over only the tasks that their own key or strand holds back.
+Task* FairOrder::pop_oldest(std::int64_t free_slots) noexcept {
+  reserved_until_ = never;
+  if (free_slots <= 0) {
+    return nullptr;
   }
-  return pop_fairly(free_slots, slots);
+  const auto is_held_back = [&](const DetailedControl* task) {
+    return task != nullptr &&
+           (task->key_state->startable.front() != task ||
+            !rules_.may_take(task->key_state->held, task_weight(*task), free_slots));
+  };
+  Task* previous = nullptr;
+  Task* entry = arrivals_.front();
+  while (is_held_back(fair_task(*entry))) {
+    previous = std::exchange(entry, entry->next);
+  }
+  if (task_weight(*entry) > free_slots) {
+    return nullptr;
+  }
+  if (DetailedControl* task = fair_task(*entry)) {
+    grant(*task->key_state, *task);
+  } else {
+    arrivals_.remove_after(previous);
+    --keyless_;
+  }
+  return entry;
 }
 
 // The key that has used least, among those that may take slots.
@@ -293,26 +313,26 @@ void FairOrder::readmit(SortedQueue<KeyState>& queue) noexcept {
 }
 
 void FairOrder::remove(TaskControl& entry) noexcept {
-  if (DetailedControl* task = fair_task(entry)) {
-    arrivals_.remove(*task);
-    withdraw(*task);
-  } else {
-    keyless_.remove(entry);
-  }
+  arrivals_.remove(entry);
+  withdraw(entry);
 }
 
 void FairOrder::remove_if(const Predicate& matches, TaskList& removed) noexcept {
-  keyless_.remove_if(matches, removed);
   TaskList matching;
   arrivals_.move_if(std::cref(matches), matching);
   while (Task* entry = matching.pop()) {
-    withdraw(*fair_task(*entry));
+    withdraw(*entry);
     removed.push(*entry);
   }
 }
 
-// For a task that waits.
-void FairOrder::withdraw(DetailedControl& task) noexcept {
+// For an entry that has left `arrivals_` without slots.
+void FairOrder::withdraw(Task& entry) noexcept {
+  if (fair_task(entry) == nullptr) {
+    --keyless_;
+    return;
+  }
+  DetailedControl& task = *fair_task(entry);
   KeyState& key = *task.key_state;
   if (StrandState* strand = task.strand_state; strand != nullptr && strand->head != &task) {
     const auto [before, after, child] = task.links;

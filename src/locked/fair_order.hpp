@@ -74,7 +74,8 @@ struct KeyState {
 /// stalled, and a task that needs them is passed over until they return. Each try lasts twice as
 /// long.
 ///
-/// Entries that were submitted while the lane was not fair keep one first-in, first-out order.
+/// KEYLESS ENTRIES were submitted while the lane was not fair. They may belong to any key, so while
+/// one waits, slots go in order of arrival.
 class FairOrder final : public WaitOrder {
  public:
   /// Throws `std::bad_alloc`.
@@ -87,17 +88,15 @@ class FairOrder final : public WaitOrder {
 
   void publish_waiting_keys() noexcept { waiting_keys_.store(queued_keys_, relaxed); }
 
-  void configure(bool is_fair, KeyRules rules) noexcept;
+  void configure(KeyRules rules) noexcept;
   /// From now on a continuation may take a free slot however many its key holds.
   void exempt_continuations() noexcept {
     exempts_continuations_ = true;
     readmit(at_limit_);
   }
 
-  [[nodiscard]] bool empty() const noexcept override {
-    return arrivals_.empty() && keyless_.empty();
-  }
-  [[nodiscard]] Task* oldest() const noexcept override;
+  [[nodiscard]] bool empty() const noexcept override { return arrivals_.empty(); }
+  [[nodiscard]] Task* oldest() const noexcept override { return arrivals_.front(); }
   void push(Task& entry) noexcept override;
   Task* pop(std::int64_t free_slots, std::int64_t slots) noexcept override;
   void remove(TaskControl& entry) noexcept override;
@@ -131,24 +130,24 @@ class FairOrder final : public WaitOrder {
   void dequeue(KeyState& key) noexcept;
   SortedQueue<KeyState>& queue_of(const KeyState& key) noexcept;
   KeyState* choose_key(std::int64_t free_slots) noexcept;
+  Task* pop_oldest(std::int64_t free_slots) noexcept;
   DetailedControl* pop_fairly(std::int64_t free_slots, std::int64_t slots) noexcept;
   void grant(KeyState& key, DetailedControl& task) noexcept;
   void prefetch_next_turns() const noexcept;
   void readmit(SortedQueue<KeyState>& queue) noexcept;
   void make_startable(DetailedControl& task) noexcept;
   void join_strand(DetailedControl& task) noexcept;
-  void withdraw(DetailedControl& task) noexcept;
+  void withdraw(Task& entry) noexcept;
   void leave(DetailedControl& task) noexcept;
 
   KeyCounters counters_;
   alignas(cache_line) const Clock& clock_;
   KeyRules rules_;
-  bool is_fair_ = true;
   bool exempts_continuations_ = false;
   Nanos time_ = 0;
 
-  TaskList arrivals_;  // Every waiting task of a key, oldest first.
-  FifoOrder keyless_;
+  TaskList arrivals_;  // Every waiting entry, oldest first.
+  std::int64_t keyless_ = 0;
   std::uint64_t next_ticket_ = 0;
 
   // The keys that have a task to start.

@@ -74,8 +74,7 @@ class TaskList {
 
   void remove(Removable& task) noexcept { remove_after(task.previous); }
 
- private:
-  // Removes the task that follows `previous`, or the first if that is null.
+  /// Removes the task that follows `previous`, or the first if that is null.
   Task& remove_after(Task* previous) noexcept {
     Task*& link = previous != nullptr ? previous->next : front_;
     Task& task = *std::exchange(link, link->next);
@@ -88,6 +87,7 @@ class TaskList {
     return task;
   }
 
+ private:
   Task* front_ = nullptr;
   Task* back_ = nullptr;
 };

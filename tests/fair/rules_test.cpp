@@ -121,6 +121,22 @@ TEST(FairRules, APriorityOrStrandNeedsAFairLaneAndReconfigureMakesOne) {
             (Counts{.accepted = 8, .refused = 4, .completed = 8}));
 }
 
+TEST(FairRules, AKeysBacklogKeepsItsOrderHoweverOftenFairnessIsSwitched) {
+  for (const bool starts_fair : {false, true}) {
+    Options options = one_fair_lane(1, 40);
+    options.lanes[0].fair = starts_fair;
+    ManualExecutor executor(options);
+    std::string order;
+    for (const char name : std::string_view("abcdef")) {
+      must(executor.lane(0).post("key", [&order, name] { order += name; }));
+      options.lanes[0].fair = !options.lanes[0].fair;
+      executor.reconfigure(options);
+    }
+    executor.drain();
+    EXPECT_EQ(order, "abcdef") << starts_fair;
+  }
+}
+
 TEST(FairRules, DelayedTasksHoldPlacesAndContinuationsNeedNone) {
   for (const bool is_fair : {false, true}) {
     Options options = one_fair_lane(1, 2);

@@ -163,6 +163,9 @@ SCENARIO(switching_fair_races_submissions) {
       }
     });
     stage.set_fair(!is_fair);
+    if (choose(2) == 1) {
+      stage.set_fair(is_fair);
+    }
   }
   stage.require_as_new();
 }
