@@ -46,7 +46,7 @@ replace(event_count_loses_no_wake_up wait_without_a_last_look waiting/event_coun
 replace(event_count_loses_no_wake_up notify_without_an_epoch waiting/event_count.hpp
   "word - word % epoch + epoch + phase" phase)
 precede(event_count_outlasts_a_frozen_notifier leave_the_call_to_another waiting/event_count.hpp
-  "while (word % epoch == waiting &&" "if (word % epoch == waking) return")
+  "while (word % epoch == waiting &&" "if (word % epoch == waking) { return; }")
 
 # IdleSet.
 weaken(idle_set_loses_no_wake_up idle_set.hpp:exceeds_threshold:load idle_set.hpp:enter:update
@@ -167,7 +167,7 @@ precede(a_blocked_reset_holds_up_no_other_lane leave_a_blocked_reset_alone execu
 replace(a_cycle_across_lanes_ends_once overlook_a_running_task executor/deadlock_detector.cpp
   "!awaits_stuck_task(wait)" true)
 mutate(a_cycle_across_lanes_ends_once end_every_wait_of_a_cycle executor/deadlock_detector.cpp
-  "while (end_one_cycle()) {" "\\0 if (MUTATED) continue;")
+  "while (end_one_cycle()) {" "\\0 if (MUTATED) { continue; }")
 replace(a_cycle_through_the_shared_workers_ends overlook_the_shared_workers
   executor/deadlock_detector.cpp "held_shared_workers_ < runtime_.shared_pool().size()" true)
 replace(a_cycle_of_waits_for_room_ends_once check_for_deadlocks_once executor/deadlock_detector.cpp

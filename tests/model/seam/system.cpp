@@ -29,7 +29,7 @@ void enter_idle_class(const std::string& /*lane*/) {}
 void set_affinity(std::span<const int> /*cpus*/, const std::string& /*lane*/) {}
 bool try_write_stderr(std::string_view /*line*/) noexcept { return true; }
 ForkGuard::ForkGuard() noexcept = default;
-ForkGuard::~ForkGuard() = default;
+ForkGuard::~ForkGuard() {}  // NOLINT(modernize-use-equals-default): the real one is not trivial.
 
 class TbbArena {};
 ArenaPool::ArenaPool() = default;
