@@ -17,6 +17,17 @@ std::string ours_and_mutex(const Figures& figures) {
          (mutex == figures.end() ? "" : " / " + rounded(mutex->second));
 }
 
+/// Such as "48 %, plain-bound; 2 %, codel".
+std::string all_others(const Figures& figures, std::string_view unit) {
+  std::string text;
+  for (const auto& [contender, figure] : figures) {
+    if (contender != our_name) {
+      text += fmt::format("{}{}, {}", text.empty() ? "" : "; ", amount(figure, unit), contender);
+    }
+  }
+  return text;
+}
+
 /// The headings for `row`, and then its cells.
 std::array<Cells, 2> cells_of(const Row& row) {
   Cells headings{row.group};
@@ -36,8 +47,14 @@ std::array<Cells, 2> cells_of(const Row& row) {
     cells.push_back(figures.contains(our_name) ? amount(figures.at(our_name), unit) : "");
   }
   const auto best = compare(figures);
-  headings.insert(headings.end(), {has_many ? "Best peer's p99" : "Best other", "Ratio"});
-  cells.push_back(best ? amount(best->theirs, unit) + ", " + best->peer : "");
+  if (row.group == "fair" || row.group == "overload") {  // Each contender is another policy.
+    headings.emplace_back("Others");
+    cells.push_back(all_others(figures, unit));
+  } else {
+    headings.emplace_back(has_many ? "Best peer's p99" : "Best other");
+    cells.push_back(best ? amount(best->theirs, unit) + ", " + best->peer : "");
+  }
+  headings.emplace_back("Ratio");
   cells.push_back(best ? rounded(best->ratio()) + "×" : "");
   return {headings, cells};
 }
