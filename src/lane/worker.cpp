@@ -11,12 +11,14 @@ unsigned Worker::choose_shift(LaneState& lane, Nanos time, std::uint64_t tasks) 
   if (!is_shared() || lane.clock().is_manual()) {
     return shift;
   }
-  // A fast lane is sampled already, and is no reason to time fewer of another's tasks.
+  // A fast lane is sampled already, and is no reason to time fewer of another's tasks. After a
+  // pause it looks slow, while its queued samples still stand for many tasks each.
+  const unsigned shared_shift = sampler_.update(time, [this] { return slow_lanes_tasks_; });
   if (shift == 0 && tasks > 0) {
-    slow_lanes_tasks_ += tasks;
+    slow_lanes_tasks_ += std::min(tasks, std::uint64_t{1} << shared_shift);
     sampler_.note_sample();
   }
-  return std::max(shift, sampler_.update(time, [this] { return slow_lanes_tasks_; }));
+  return std::max(shift, shared_shift);
 }
 
 void Worker::note_timed_task(LaneState& lane, unsigned shift, Nanos start, Nanos end) noexcept {
