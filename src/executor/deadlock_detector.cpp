@@ -185,6 +185,8 @@ void DeadlockDetector::inspect(Wait& wait) noexcept {
     }
     if (room != nullptr) {
       inspect_room(wait);
+    } else if (lock->has_keys() && !lacks_slots(wait)) {
+      target.blocking_weight = max_slots + 1;  // Strands outlast their lane's fairness.
     }
     // The queue may be long, so it is read only if the lane's head cannot move.
     if (lacks_threads(lane) || lacks_slots(wait)) {
@@ -199,10 +201,9 @@ void DeadlockDetector::inspect(Wait& wait) noexcept {
 }
 
 void DeadlockDetector::inspect_entry(Wait& wait, Task& entry, bool is_pending) noexcept {
-  LaneState& lane = *wait.blocked->lane;
   Target& target = wait.target;
   const auto is_blocked = [&] {
-    return lane.queue().limits().fair == 0 || is_blocked_fairly(wait, entry);
+    return target.blocking_weight <= max_slots || is_blocked_fairly(wait, entry);
   };
   if (!is_pending && !expires(entry)) {
     target.ready_weight += TaskHeader::of(entry).weight();

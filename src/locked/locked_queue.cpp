@@ -226,7 +226,7 @@ void LockedQueue::configure(int queue_capacity, bool is_fair, KeyRules rules) no
   }
   if (fair_ != nullptr) {
     pull_all();
-    fair_->configure(rules);
+    fair_->configure(is_fair ? rules : KeyRules{.slots = max_slots});
     gate_.store_fair_load(false);
   }
 }

@@ -113,6 +113,7 @@ class LockedQueue {
 
   // For the deadlock detector.
 
+  [[nodiscard]] bool has_keys() const noexcept { return fair_ != nullptr && fair_->has_keys(); }
   /// The oldest pending entry, or null.
   Task* first_pending() noexcept;
   /// Calls `visit(entry, is_pending)` on the unstarted entries, after `first_pending`.

@@ -141,6 +141,21 @@ TEST(FairThreads, AWaitForTheTasksOwnStrandOrKeyThrows) {
   EXPECT_EQ(nested(ordered, "other", {.strand = 1}), Reason::none);
 }
 
+TEST(FairThreads, AfterFairnessIsSwitchedOffOnlyAWaitForTheTasksOwnStrandThrows) {
+  for (const std::uint64_t strand : {1, 2}) {
+    Options options = one_fair_lane(2, 20);
+    const Rig rig(options);
+    options.lanes[0].fair = false;
+    const auto nested = [&] {
+      Future<void> inner = rig.lane.run("key", nothing, {.strand = strand});
+      rig.executor.reconfigure(options);
+      inner.get();
+    };
+    EXPECT_EQ(outcome(rig.lane.run("key", nested, {.strand = 1})),
+              strand == 1 ? Reason::would_deadlock : Reason::none);
+  }
+}
+
 TEST(FairThreads, RunningNamesEveryStuckTaskOldestFirst) {
   for (const int own : {0, 2}) {
     const Rig rig(with_own_workers(one_fair_lane(2, 20), own));

@@ -217,7 +217,7 @@ replace(a_strand_waits_for_a_body_that_overruns free_a_strand_at_its_timeout lan
   "lock->free_for_spare(control)"
   "(lock->free(weight, &control), void(as_fair(&control)->is_fair = false))")
 replace(switching_fair_races_submissions put_keyless_tasks_last locked/fair_order.cpp
-  "keyless_ > 0 ?" "keyless_ > 0 && holding_nothing_.front() == nullptr ?")
+  "keyless_ > 0" "keyless_ > 0 && holding_nothing_.front() == nullptr")
 replace(switching_fair_keeps_the_bound admit_a_plain_task_to_a_fair_lane lane/admit.cpp
   "!is_fair()" true)
 replace(switching_fair_keeps_the_bound trust_the_first_fair_load lane/find_place.cpp
