@@ -144,7 +144,7 @@ TEST(FairThreads, AWaitForTheTasksOwnStrandOrKeyThrows) {
 TEST(FairThreads, AfterFairnessIsSwitchedOffOnlyAWaitForTheTasksOwnStrandThrows) {
   for (const std::uint64_t strand : {1, 2}) {
     Options options = one_fair_lane(2, 20);
-    const Rig rig(options);
+    Rig rig(options);
     options.lanes[0].fair = false;
     const auto nested = [&] {
       Future<void> inner = rig.lane.run("key", nothing, {.strand = strand});
