@@ -127,7 +127,8 @@ class Replay {
   Clock clock_;
   LaneMetrics metrics_{queue_, clock_, 3};
   ByteBudget bytes_;
-  LockedQueue locked_{queue_, metrics_, bytes_, clock_};
+  OverloadControl overload_;
+  LockedQueue locked_{queue_, metrics_, bytes_, overload_, clock_};
   std::deque<Task> tasks_;
   std::vector<std::int64_t> seen_;
   int running_ = 0;
