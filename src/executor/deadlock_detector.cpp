@@ -70,8 +70,9 @@ void DeadlockDetector::find_stuck(bool with_timed) noexcept {
       LaneState& lane = *blocked.lane;
       const LaneLimits limits = lane.queue().limits();
       wait.target.blocking_weight =
-          limits.fair != 0 ? static_cast<int>(limits.slots + lane.metrics().overrunning())
-                           : lane.workers().heaviest();
+          lane.locked().fair_order() != nullptr
+              ? static_cast<int>(limits.slots + lane.metrics().overrunning())
+              : lane.workers().heaviest();
     }
   }
   refine();
@@ -257,10 +258,12 @@ bool DeadlockDetector::is_blocked_fairly(const Wait& waiter, Task& entry) noexce
       stuck_in_lane_.push_back(wait.worker->fair_task());
     }
   }
-  // A task with a strand needs a place, even beside free slots, while its key holds any.
-  const auto has_its_key = [&](const DetailedControl* each) { return each->key() == task->key(); };
+  // A task needs a place, even beside free slots, while another of its strand runs.
+  const auto has_its_strand = [&](const DetailedControl* each) {
+    return each->has_strand && each->strand == task->strand && each->key() == task->key();
+  };
   if (&entry == waiter.blocked->entry && task->has_strand &&
-      std::ranges::any_of(stuck_in_lane_, has_its_key)) {
+      std::ranges::any_of(stuck_in_lane_, has_its_strand)) {
     return true;
   }
   return lane.locked().fair_order()->is_blocked(*task, left, stuck_in_lane_);

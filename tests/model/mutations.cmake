@@ -229,8 +229,8 @@ replace(a_cycle_through_a_task_that_overran_ends overlook_a_task_that_overran
   executor/deadlock_detector.cpp "lane.metrics().overrunning()" 0)
 replace(a_cycle_through_a_fair_lanes_threads_ends overlook_slots_that_lack_a_thread
   executor/deadlock_detector.cpp "waiter.target.ready_weight" 0)
-replace(a_strands_wait_for_room_under_its_own_key_ends overlook_a_strands_need_of_a_place
-  executor/deadlock_detector.cpp "std::ranges::any_of(stuck_in_lane_, has_its_key)" false)
+replace(a_wait_for_room_in_its_own_strand_ends overlook_a_strands_need_of_a_place
+  executor/deadlock_detector.cpp "std::ranges::any_of(stuck_in_lane_, has_its_strand)" false)
 
 # Continuations and delayed tasks.
 replace(defer_passes_the_bound drop_a_continuation locked/locked_queue.cpp
