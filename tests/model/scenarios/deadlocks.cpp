@@ -139,9 +139,9 @@ SCENARIO(a_cycle_through_a_fair_lanes_threads_ends) {
 }
 
 // A task with a strand needs a place while its key holds a slot, and this lane has none.
-SCENARIO(a_strands_wait_for_room_under_its_own_key_ends) {
+SCENARIO(a_wait_for_room_in_its_own_strand_ends) {
   Stage stage({.max_concurrency = 3, .queue_capacity = 0, .workers = 2, .fair = true});
-  stage.post([&] { stage.post({}, {.wait_for_room = for_ever, .strand = 1}); });
+  stage.post([&] { stage.post({}, {.wait_for_room = for_ever, .strand = 1}); }, {.strand = 1});
   stage.require_as_new();
 }
 
