@@ -249,6 +249,9 @@ bool DeadlockDetector::is_blocked_fairly(const Wait& waiter, Task& entry) noexce
   }
   const DetailedControl* task = DetailedControl::from(TaskControl::from(&entry));
   const std::int64_t left = lane.settings().max_concurrency() - held_[lane.spec().index].slots;
+  if (lane.locked().fair_order()->is_behind_heavy(entry, left)) {
+    return true;
+  }
   if (task == nullptr) {
     return TaskHeader::of(entry).weight() > left;
   }

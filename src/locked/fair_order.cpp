@@ -405,7 +405,32 @@ bool FairOrder::is_blocked(const DetailedControl& task, std::int64_t free_slots,
   // The key's next task goes first, unless it will expire.
   const int weight = std::max(task_weight(task),
                               next != nullptr && next->start_by == never ? task_weight(*next) : 0);
-  return weight > free_slots || !rules_.may_take(held, weight, free_slots);
+  const bool follows_next =
+      task.list != TaskControl::List::waiting && next != nullptr && next->start_by == never;
+  return weight > free_slots || !rules_.may_take(held, weight, free_slots) ||
+         (follows_next && is_behind_heavy(*next, free_slots));
+}
+
+bool FairOrder::is_behind_heavy(const Task& entry, std::int64_t free_slots) const noexcept {
+  bool has_heavy = false;
+  bool has_lasting_keyless = false;  // Without one, the order of arrival would soon end.
+  bool has_entry = false;
+  for (Task* each = keyless_ > 0 ? arrivals_.front() : nullptr; each != nullptr;
+       each = each->next) {
+    has_entry = has_entry || each == &entry;
+    const TaskControl* control = TaskControl::from(each);
+    if (control == nullptr || control->start_by == never) {
+      const DetailedControl* task = fair_task(*each);
+      const bool is_in_the_way = task == nullptr || (task->key_state->held == 0 &&
+                                                     task->key_state->startable.front() == task);
+      has_heavy = has_heavy || (!has_entry && is_in_the_way && task_weight(*each) > free_slots);
+      has_lasting_keyless = has_lasting_keyless || (has_heavy && task == nullptr);
+    }
+    if (has_entry && (!has_heavy || has_lasting_keyless)) {
+      return has_heavy;
+    }
+  }
+  return false;
 }
 
 }  // namespace bulkhead::detail

@@ -122,6 +122,8 @@ class FairOrder final : public WaitOrder {
   /// if `stuck` never ended. `free_slots` are those that the stuck tasks leave.
   [[nodiscard]] bool is_blocked(const DetailedControl& task, std::int64_t free_slots,
                                 std::span<const DetailedControl* const> stuck) const noexcept;
+  /// Likewise for an entry that waits, if the order of arrival keeps it behind a heavy one.
+  [[nodiscard]] bool is_behind_heavy(const Task& entry, std::int64_t free_slots) const noexcept;
 
  private:
   Nanos time() noexcept;
