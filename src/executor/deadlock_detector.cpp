@@ -71,7 +71,7 @@ void DeadlockDetector::find_stuck(bool with_timed) noexcept {
       const LaneLimits limits = lane.queue().limits();
       wait.target.blocking_weight =
           lane.locked().fair_order() != nullptr
-              ? static_cast<int>(limits.slots + lane.metrics().overrunning())
+              ? static_cast<int>(limits.slots) + static_cast<int>(lane.metrics().overrunning())
               : lane.workers().heaviest();
     }
   }

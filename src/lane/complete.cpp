@@ -250,7 +250,7 @@ void free_slots(LaneState& lane, Worker& worker, int weight) noexcept {
 }
 
 void announce_all(LaneState& lane, TaskList& entries) noexcept {
-  TaskList all(std::move(entries));
+  TaskList all = std::exchange(entries, {});
   while (Task* entry = all.pop()) {
     const TaskHeader header = TaskHeader::of(*entry);
     TaskControl* control = TaskControl::from(entry);

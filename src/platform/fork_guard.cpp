@@ -26,8 +26,12 @@ void after_fork_in_parent() noexcept {
   }
 }
 
-// It cannot be unlocked here, because it knows its writer by a thread id that has changed.
-void after_fork_in_child() noexcept { pthread_rwlock_init(&fork_lock, nullptr); }
+// Unlocking satisfies ThreadSanitizer, but not glibc, whose lock knows its writer by a thread id
+// that has changed.
+void after_fork_in_child() noexcept {
+  after_fork_in_parent();
+  pthread_rwlock_init(&fork_lock, nullptr);
+}
 
 // Keys are destroyed in rounds. This asks for a second round, which comes after oneTBB's keys.
 void release_in_second_round(void* value) noexcept {

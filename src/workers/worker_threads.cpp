@@ -77,7 +77,7 @@ void WorkerThreads::run(Worker& worker, std::span<const int> affinity) noexcept 
   const CurrentTask scope(runtime_, nullptr, nullptr);
   worker.activity().set_thread();
   LaneState* lane = worker.home();
-  const WorkerInfo info{lane != nullptr ? std::string_view(*lane->spec().name) : "",
+  const WorkerInfo info{lane != nullptr ? std::string_view{*lane->spec().name} : "",
                         worker.index()};
   const auto arenas =
       lane != nullptr ? std::span(arenas_[lane->spec().index]) : std::span<Arena*>();

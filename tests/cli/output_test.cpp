@@ -64,9 +64,10 @@ TEST_F(Output, ABadPathIsFoundBeforeTheRun) {
 TEST_F(Output, AFailedWriteKeepsTheOldFileAndStillPrints) {
   for (const std::string arguments :
        {"load burst.toml --save", "load burst.toml --report", "advise in.json -o"}) {
-    // No file may grow, so the command prints through a pipe.
-    const Finished finished =
-        shell(R"((ulimit -f 0; "$0" )" + arguments + " old; echo status $?) 2>&1 | cat");
+    // No file may grow, so the command prints through a pipe, and a sanitizer gets no temporary
+    // file.
+    const Finished finished = shell(R"((ulimit -f 0; TMPDIR=/dev/null "$0" )" + arguments +
+                                    " old; echo status $?) 2>&1 | cat");
     EXPECT_TRUE(
         mentions(finished.out, {" tasks ", "cannot write old: File too large", "status 1"}));
     EXPECT_EQ(file("old"), "old");

@@ -54,8 +54,8 @@ TEST(FairRules, AKeyQueuesOnlyWhileItHasFewerWaitingThanThereAreFreePlaces) {
 }
 
 TEST(FairRules, BackloggedKeysGetEqualTimeWhateverTheirTasksTake) {
-  ManualExecutor executor(one_fair_lane(1, 5000));
   std::map<std::string, std::chrono::milliseconds> used;
+  ManualExecutor executor(one_fair_lane(1, 5000));
   for (const auto& [key, length] :
        std::map{std::pair{std::string("long"), 100ms}, {"short", 1ms}}) {
     for (int task = 0; task < 1500; ++task) {
