@@ -7,8 +7,10 @@
 #include <oneapi/tbb/task_arena.h>
 
 #include <algorithm>
+#include <atomic>
 #include <chrono>
-#include <condition_variable>
+#include <cstdint>
+#include <thread>
 #include <utility>
 
 // oneTBB's allocator reuses memory across threads, unseen by ThreadSanitizer. So the sanitizer is
@@ -22,26 +24,24 @@ class TbbArena : public tbb::task_arena {
 
 namespace {
 
-// A barrier with a time limit. The threads of oneTBB's that do not come are busy elsewhere.
+constinit std::atomic<std::int64_t> tbb_arrivals = 0;
+
+// A barrier with a time limit. The threads of oneTBB's that do not come are busy elsewhere. It owns
+// no memory, because oneTBB may never run or destroy the copies that it holds.
 class Rendezvous {
  public:
-  explicit Rendezvous(int threads) : missing_(threads) { tsan::release(this); }
+  explicit Rendezvous(int threads) : goal_(tbb_arrivals + threads) {}
 
-  void arrive_and_wait() {
-    tsan::acquire(this);  // oneTBB hands it over where ThreadSanitizer cannot see.
-    std::unique_lock lock(mutex_);
-    if (--missing_ == 0) {
-      all_arrived_.notify_all();
+  void wait() const {
+    while (tbb_arrivals < goal_ && std::chrono::steady_clock::now() < until_) {
+      std::this_thread::sleep_for(std::chrono::microseconds(100));
     }
-    all_arrived_.wait_until(lock, until_, [this] { return missing_ == 0; });
   }
 
  private:
   std::chrono::steady_clock::time_point until_ =
       std::chrono::steady_clock::now() + std::chrono::milliseconds(100);
-  std::mutex mutex_;
-  std::condition_variable all_arrived_;
-  int missing_;
+  std::int64_t goal_;
 };
 
 }  // namespace
@@ -83,15 +83,19 @@ void ArenaPool::start_tbb_threads() {
   const auto limit = static_cast<int>(
       tbb::global_control::active_value(tbb::global_control::max_allowed_parallelism));
   const int threads = std::max(limit - 1, 1);  // Enqueued work gets one even with a limit of 1.
-  const auto rendezvous = std::make_shared<Rendezvous>(threads + 1);
+  const Rendezvous rendezvous(threads);
   {
     const tsan::Blind blind;
     tbb::task_arena arena(limit);
     for (int thread = 0; thread < threads; ++thread) {
-      arena.enqueue([rendezvous] { rendezvous->arrive_and_wait(); });
+      arena.enqueue([rendezvous] {
+        const tsan::Blind handed_over;
+        ++tbb_arrivals;
+        rendezvous.wait();
+      });
     }
   }
-  rendezvous->arrive_and_wait();
+  rendezvous.wait();
 }
 
 void ArenaPool::clear() noexcept {
