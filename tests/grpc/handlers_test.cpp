@@ -113,6 +113,7 @@ TEST_F(GrpcHandlers, AnAccountsEventsApplyOneAtATimeInOrder) {
 TEST_F(GrpcHandlers, AFloodIsRefusedWithAHintAndOtherTenantsAreServed) {
   for (int sent = 0; sent < 200; ++sent) {
     record(acme, 0, 1);
+    total(acme, {1});  // One account's events hold only one slot.
   }
   for (const Answer* refused : {&record(acme, 0, 1), &total(acme, {1, 2})}) {
     EXPECT_EQ(code_of(*refused), StatusCode::RESOURCE_EXHAUSTED);
