@@ -40,6 +40,14 @@ class SchedulerHints {
   }
   void note_busy(Nanos time) noexcept { next_check_ = time + between_checks; }
 
+  /// A shared worker with a lasting backlog has ordinary slices, and does not read its CPU time.
+  /// That call invites preemption between tasks, which a lane would be charged for.
+  void note_shared_turn(Nanos time) noexcept {
+    if (time - next_check_ >= lasting_backlog && cpu_ == CpuClass::normal) {
+      use_slice(0);
+    }
+  }
+
   /// `time` is when the last timed task ended. The others are too short to matter.
   void note_task(Nanos time) noexcept {
     if (time >= next_check_ && cpu_ == CpuClass::normal) [[unlikely]] {

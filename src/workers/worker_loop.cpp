@@ -87,7 +87,7 @@ class WorkerLoop {
     lane.metrics().borrowed(time_ - start);
     lane.workers().wake(Demand::backlog);
     worker_.review_sampling(lane, time_);
-    hints_.note_task(time_);
+    hints_.note_shared_turn(time_);
     return true;
   }
 
@@ -108,7 +108,15 @@ class WorkerLoop {
   void wait_for_work() noexcept {
     const Nanos start = time_ = now();
     const bool is_in_burst = home_ != nullptr && review_burst(start);
-    hints_.note_idle(start, is_in_burst);
+    const bool shares_tiny_tasks = worker_.is_shared() && has_tiny_tasks();
+    hints_.note_idle(start, is_in_burst || shares_tiny_tasks);
+    if (shares_tiny_tasks) {
+      yield_cpu();  // Lets the submitter get ahead, or each of its tasks would cost a wake-up.
+      if (has_work()) {
+        time_ = now();
+        return;
+      }
+    }
     if (sees_offer()) {
       help(start);
     } else if (!(is_in_burst ? follow_burst() : spin())) {
