@@ -46,15 +46,6 @@ std::vector<int> allowed_cpus() {
   return cpus;
 }
 
-std::size_t stack_size_here() {
-  pthread_attr_t attributes;
-  std::size_t size = 0;
-  pthread_getattr_np(pthread_self(), &attributes);
-  pthread_attr_getstacksize(&attributes, &size);
-  pthread_attr_destroy(&attributes);
-  return size;
-}
-
 /// Runs `body` on a thread with no capabilities, even if the tests run as root.
 void without_privilege(const Job& body) {
   std::thread([&] {

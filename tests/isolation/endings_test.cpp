@@ -3,7 +3,6 @@
 #include <bulkhead/testing.hpp>
 
 #include <gtest/gtest.h>
-#include <pthread.h>
 
 #include <algorithm>
 #include <any>
@@ -17,6 +16,7 @@
 #include "executor/captures.hpp"
 #include "support/rig.hpp"
 #include "support/sanitizers.hpp"
+#include "support/threads.hpp"
 #include "user_code.hpp"
 
 namespace bulkhead::test {
@@ -181,15 +181,6 @@ TEST(CallbackChains, OfRefusalsDoNotOverflowTheStack) {
   };
   submit_next();
   EXPECT_EQ(rig.stats().refused, chain_length);
-}
-
-std::size_t stack_size_here() {
-  pthread_attr_t attributes;
-  std::size_t size = 0;
-  pthread_getattr_np(pthread_self(), &attributes);
-  pthread_attr_getstacksize(&attributes, &size);
-  pthread_attr_destroy(&attributes);
-  return size;
 }
 
 TEST(StackSize, HoldsOnSharedWorkersAndCallbackThreads) {

@@ -128,4 +128,13 @@ class BlockedCall {
   std::jthread thread_;
 };
 
+inline std::size_t stack_size_here() {
+  pthread_attr_t attributes;
+  std::size_t size = 0;
+  pthread_getattr_np(pthread_self(), &attributes);
+  pthread_attr_getstacksize(&attributes, &size);
+  pthread_attr_destroy(&attributes);
+  return size;
+}
+
 }  // namespace bulkhead::test
